@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/wire"
+)
+
+// creations names the catalog record that guards the creation of dimensions, so that two
+// whose tables would collide cannot slip in together. It sorts before every dimension.
+const creations = "#"
+
+// Apply creates a dimension, or confirms that it already is as defined. With dryRun it
+// answers the same and writes nothing.
+func (e *Engine) Apply(ctx context.Context, definition schema.Definition, dryRun bool) (s *schema.Schema, created bool, err error) {
+	wanted, err := schema.Define(definition)
+	if err != nil {
+		return nil, false, refuse(InvalidDefinition, "%v", err)
+	}
+	err = e.withView(ctx, func(view store.View) error {
+		existing, err := e.load(ctx, view, wanted.Name)
+		if created = ReasonOf(err) == DimensionNotFound; created {
+			s = wanted
+			return e.create(ctx, view, wanted, dryRun)
+		} else if err != nil {
+			return err
+		}
+		if difference := existing.schema.Difference(wanted); difference != "" {
+			return refuse(DefinitionDiffers, "dimension %s exists and %s. A definition cannot be altered: "+
+				"use another name, or drop the dimension first", wanted.Name, difference)
+		}
+		s = existing.schema
+		return nil
+	})
+	return s, created, err
+}
+
+func (e *Engine) create(ctx context.Context, view store.View, s *schema.Schema, dryRun bool) error {
+	shorter, _ := strings.CutSuffix(s.Name, schema.HistorySuffix)
+	names := []string{creations, shorter, s.Name + schema.HistorySuffix}
+	records, err := view.Get(ctx, catalog, names...)
+	if err != nil {
+		return err
+	}
+	for i := 1; i < len(names); i++ {
+		if records[i] != "" {
+			return refuse(InvalidDefinition, "dimensions %s and %s would share a table in a destination: choose another name", s.Name, names[i])
+		}
+	}
+	stored, err := json.Marshal(s.Definition)
+	if err != nil || dryRun {
+		return err
+	}
+	c := counters{id: 1 + rand.Uint64N(math.MaxUint64)}
+	return e.store.Commit(ctx, store.Commit{
+		Guard: store.Write{Space: catalog, Name: creations, Was: records[0], Value: increment(records[0])},
+		Writes: []store.Write{
+			{Space: catalog, Name: s.Name, Value: c.encode()},
+			{Space: store.Space{Dimension: c.id, Table: store.Definitions}, Name: wire.Ordered(c.definition), Value: string(stored)},
+		},
+	})
+}
+
+// increment returns the next value of a guard that holds a count, or nothing.
+func increment(count string) string {
+	n, _ := strconv.ParseUint(count, 10, 64)
+	return strconv.FormatUint(n+1, 10)
+}
+
+// Dimension returns a dimension's schema.
+func (e *Engine) Dimension(ctx context.Context, name string) (s *schema.Schema, err error) {
+	err = e.withDimension(ctx, name, func(d *dimension) error {
+		s = d.schema
+		return nil
+	})
+	return s, err
+}
+
+// Dimensions returns the schema of every dimension, in order of name.
+func (e *Engine) Dimensions(ctx context.Context) (schemas []*schema.Schema, err error) {
+	err = e.withView(ctx, func(view store.View) error {
+		for record, err := range view.Scan(ctx, catalog, "", creations+"\x00") {
+			if err != nil {
+				return err
+			}
+			d, err := e.load(ctx, view, record.Name)
+			if err != nil {
+				return err
+			}
+			schemas = append(schemas, d.schema)
+		}
+		return nil
+	})
+	return schemas, err
+}
+
+// Drop removes a dimension with all its history. Its records go in the background.
+func (e *Engine) Drop(ctx context.Context, name string) error {
+	return e.takeTurn(ctx, name, func(d *dimension) error {
+		err := e.store.Commit(ctx, store.Commit{
+			Guard:  store.Write{Space: catalog, Name: name, Was: d.record},
+			Writes: []store.Write{{Space: dropped, Name: wire.Ordered(d.id), Value: increment("")}},
+		})
+		if err == nil {
+			e.wakeJanitor()
+		}
+		return err
+	})
+}

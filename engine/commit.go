@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/engine/timeline"
+	"github.com/scd/scd/internal/group"
+	"github.com/scd/scd/internal/wire"
+)
+
+// A lane lines up this process's writers of one dimension. It only saves them from
+// conflicts: the guard is what keeps commits correct.
+type lane struct {
+	turn    chan struct{} // holds a token while someone writes
+	upserts group.Queue[*upsert]
+}
+
+// groupChanges bounds the changes that share a commit.
+const groupChanges = 10_000
+
+func (e *Engine) lane(d *dimension) *lane {
+	found, ok := e.lanes.Load(d.id)
+	if !ok {
+		l, name := &lane{turn: make(chan struct{}, 1)}, d.schema.Name
+		l.upserts.Limit = groupChanges
+		l.upserts.Run = func(upserts []*upsert) { e.commitUpserts(l, name, upserts) }
+		found, _ = e.lanes.LoadOrStore(d.id, l)
+	}
+	return found.(*lane)
+}
+
+// takeTurn runs an update step as the dimension's only writer.
+func (e *Engine) takeTurn(ctx context.Context, name string, step func(*dimension) error) error {
+	var l *lane
+	if err := e.withDimension(ctx, name, func(d *dimension) error { l = e.lane(d); return nil }); err != nil {
+		return err
+	}
+	return e.inLane(ctx, l, name, step)
+}
+
+// inLane waits for the lane's turn, and runs step once no sweep is unfinished.
+func (e *Engine) inLane(ctx context.Context, l *lane, name string, step func(*dimension) error) error {
+	select {
+	case l.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { <-l.turn }()
+	return e.withDimension(ctx, name, func(d *dimension) error {
+		if d.staged == 0 {
+			return step(d)
+		}
+		if err := e.finishSweep(ctx, name); err != nil {
+			return err
+		}
+		return store.ErrConflict // the view is out of date now
+	})
+}
+
+// A commit gathers the writes of an update step. Its counters are those to be written.
+type commit struct {
+	counters
+	from   *dimension
+	guard  string // the counters in the store
+	writes []store.Write
+}
+
+func (d *dimension) begin() *commit { return &commit{counters: d.counters, from: d, guard: d.record} }
+
+func (c *commit) write(table store.Table, name, was, value string) {
+	c.writes = append(c.writes, store.Write{Space: c.from.space(table), Name: name, Was: was, Value: value})
+}
+
+// send commits what has been gathered. c can then gather a further commit.
+func (e *Engine) send(ctx context.Context, c *commit) error {
+	c.revision++
+	guard := store.Write{Space: catalog, Name: c.from.schema.Name, Was: c.guard, Value: c.encode()}
+	err := e.store.Commit(ctx, store.Commit{Guard: guard, Writes: c.writes})
+	c.guard, c.writes = guard.Value, nil
+	return err
+}
+
+// tick returns the dimension's next instant: now, unless that would repeat or run backwards.
+func (c *commit) tick(now schema.Time) schema.Time {
+	c.clock = max(now, c.clock+1)
+	return c.clock
+}
+
+// apply adds changes to one key, and returns what the log says of it.
+func (c *commit) apply(k *keyRecord, changes []timeline.Change, note func(timeline.Position, timeline.Remark)) (Touch, error) {
+	update, err := k.timeline().Apply(c.from.model, changes, note)
+	if err != nil {
+		return Touch{}, err
+	}
+	if k.stored == "" {
+		c.keys++
+		k.id = c.keys
+		c.write(store.Keys, wire.Ordered(k.id), "", string(k.key))
+	}
+	if update.Head != k.head {
+		var id [10]byte
+		c.write(store.Heads, string(k.key), k.stored, string(wire.AppendUint(id[:0], k.id))+update.Head)
+	}
+	for _, edit := range update.Edits {
+		c.write(store.Chunks, wire.Ordered(k.id)+edit.Name, edit.Was, edit.Value)
+	}
+	return Touch{k.id, update.Since}, nil
+}
+
+// batchID makes an id that no batch of another dimension is likely to have.
+func (c *counters) batchID(number uint64) string { return fmt.Sprintf("%08x-%d", uint32(c.id), number) }

@@ -1,0 +1,116 @@
+// Package engine keeps slowly changing dimensions in a store: it commits batches of
+// changes and answers reads. It knows no protobuf, SQL or file format.
+//
+// Every write is an update step that reads a view and builds one commit, guarded by the
+// dimension's catalog record. The step has no other effect, so on a conflict it runs again.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store"
+)
+
+// Options are an Engine's surroundings. The zero value works.
+type Options struct {
+	// Scratch is the folder in which large snapshots are sorted. The default is the system's.
+	Scratch string
+	Log     *slog.Logger
+	// Now is the clock. The default is time.Now.
+	Now func() time.Time
+}
+
+// An Engine is safe for concurrent use.
+type Engine struct {
+	store   store.Store
+	options Options
+	sizes   sizes
+
+	shapes sync.Map // dimension id to the *shape last loaded
+	lanes  sync.Map // dimension id to *lane
+
+	dropped     chan struct{} // wakes the janitor
+	stopJanitor context.CancelFunc
+	janitor     sync.WaitGroup
+}
+
+// sizes bound the memory of a sweep.
+type sizes struct {
+	sortBytes  int // of rows held before they are sorted on disk
+	pageBytes  int // of staged changes applied by one commit
+	stageBytes int // of pages staged by one commit
+}
+
+// Open returns an Engine on s, after completing any sweep that a crash interrupted.
+// The caller closes s after the Engine.
+func Open(ctx context.Context, s store.Store, options Options) (*Engine, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	e := &Engine{
+		store: s, options: options, dropped: make(chan struct{}, 1),
+		sizes: sizes{sortBytes: 32 << 20, pageBytes: 256 << 10, stageBytes: 3 << 20},
+	}
+	schemas, err := e.Dimensions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range schemas {
+		if err := e.finishSweep(ctx, s.Name); err != nil {
+			return nil, fmt.Errorf("complete the last snapshot or truncate of %s: %w", s.Name, err)
+		}
+	}
+	ctx, e.stopJanitor = context.WithCancel(context.WithoutCancel(ctx))
+	e.janitor.Go(func() { e.runJanitor(ctx) })
+	return e, nil
+}
+
+// Close stops the Engine's background work.
+func (e *Engine) Close() {
+	e.stopJanitor()
+	e.janitor.Wait()
+}
+
+// Identity returns the identity of the Engine's store.
+func (e *Engine) Identity() string { return e.store.Identity() }
+
+func (e *Engine) now() schema.Time { return schema.Time(e.options.Now().UnixMicro()) }
+
+// withView calls step with a view, and with a new one for as long as step reports a conflict.
+func (e *Engine) withView(ctx context.Context, step func(store.View) error) error {
+	for {
+		err := func() error {
+			view, err := e.store.View(ctx)
+			if err != nil {
+				return err
+			}
+			defer view.Close()
+			return step(view)
+		}()
+		if !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+}
+
+// withDimension is withView for a step on one dimension.
+func (e *Engine) withDimension(ctx context.Context, name string, step func(*dimension) error) error {
+	return e.withView(ctx, func(view store.View) error {
+		d, err := e.load(ctx, view, name)
+		if err != nil {
+			return err
+		}
+		return step(d)
+	})
+}

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/engine/store/badgerstore"
+	"github.com/scd/scd/engine/timeline"
+)
+
+// fataler is what testing.T and rapid.T share.
+type fataler interface {
+	Helper()
+	Fatal(...any)
+	Fatalf(string, ...any)
+	Context() context.Context
+}
+
+func check(t fataler, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A rig is an engine on Badger that can be restarted.
+type rig struct {
+	*Engine
+	dir     string
+	options Options
+	// wrap, if set, comes between the engine and Badger.
+	wrap   func(store.Store) store.Store
+	badger store.Store
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{dir: t.TempDir(), options: Options{Scratch: t.TempDir()}}
+	r.restart(t)
+	t.Cleanup(func() { r.stop(t) })
+	return r
+}
+
+func (r *rig) stop(t fataler) {
+	if r.Engine != nil {
+		r.Close()
+		check(t, r.badger.Close())
+	}
+}
+
+func (r *rig) restart(t fataler) {
+	r.stop(t)
+	var err error
+	r.badger, err = badgerstore.Open(r.dir, slog.New(slog.DiscardHandler))
+	check(t, err)
+	s := r.badger
+	if r.wrap != nil {
+		s = r.wrap(s)
+	}
+	r.Engine, err = Open(t.Context(), s, r.options)
+	check(t, err)
+	// Small enough that a few rows take several runs, pages and commits.
+	r.sizes = sizes{sortBytes: 200, pageBytes: 40, stageBytes: 80}
+}
+
+func (r *rig) define(t fataler, d schema.Definition) *schema.Schema {
+	t.Helper()
+	s, _, err := r.Apply(t.Context(), d, false)
+	check(t, err)
+	return s
+}
+
+// simple defines a dimension with an int key "id" and a type 2 int column "a".
+func (r *rig) simple(t fataler, name string) {
+	t.Helper()
+	r.define(t, schema.Definition{Name: name, Key: []string{"id"}, Columns: []schema.Column{intColumn("id", 2), intColumn("a", 2)}})
+}
+
+var simpleColumns = []string{"id", "a"}
+
+func intColumn(name string, scd int) schema.Column {
+	return schema.Column{Name: name, Type: schema.Type{Kind: schema.Int}, SCD: scd}
+}
+
+func number(n int) schema.Literal { return schema.Literal{Kind: schema.Int, Int: int64(n)} }
+
+// set is an upsert for a simple dimension.
+func set(id, a int, at schema.Time) Change {
+	return Change{Time: &at, Values: []Cell{{0, number(id)}, {1, number(a)}}}
+}
+
+func (r *rig) upsert(t fataler, name string, changes ...Change) Receipt {
+	t.Helper()
+	receipt, err := r.Upsert(t.Context(), name, &Batch{Columns: simpleColumns, Changes: changes})
+	check(t, err)
+	return receipt
+}
+
+func (r *rig) snapshot(ctx context.Context, name string, sweep Sweep, force bool, columns []string, rows []Change) (Receipt, error) {
+	s, err := r.BeginSnapshot(ctx, name, sweep, force)
+	if err != nil {
+		return Receipt{}, err
+	}
+	defer s.Close()
+	for some := range slices.Chunk(rows, 3) {
+		if err := s.Add(columns, some); err != nil {
+			return Receipt{}, err
+		}
+	}
+	return s.Commit(ctx)
+}
+
+var always = HistoryQuery{From: schema.MinTime, To: schema.Forever}
+
+// history reads every page.
+func (r *rig) history(t fataler, name string, query HistoryQuery, size int) (versions []timeline.Version) {
+	t.Helper()
+	for paging := (Paging{Size: size}); ; {
+		page, err := r.History(t.Context(), name, query, paging)
+		check(t, err)
+		versions = append(versions, page.Versions...)
+		if paging.Token = page.NextToken; paging.Token == "" {
+			return versions
+		}
+	}
+}

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
+)
+
+// naive is the model as docs/model.md words it: it keeps every change and works out each
+// answer from all of them. It shares no logic with the timeline package. Keys and values
+// are ints, with 0 for null.
+type naive struct {
+	definition schema.Definition
+	events     []event
+}
+
+// An event is a change of one key, a snapshot or a truncate.
+type event struct {
+	op        string
+	time      schema.Time
+	sequence  uint64
+	key       int
+	values    map[string]int
+	versionID string
+	rows      map[int]map[string]int
+}
+
+type naiveVersion struct {
+	values              map[string]int
+	id                  string // empty if derived
+	from, to, updatedAt schema.Time
+	deleted             bool
+}
+
+// An instant is how a key stands at the end of one.
+type instant struct {
+	time      schema.Time
+	row       map[string]int // nil with no live row
+	ended     bool
+	versionID string
+}
+
+func (n *naive) changesOf(key int) []event {
+	var changes []event
+	for _, e := range n.events {
+		row, listed := e.rows[key]
+		switch {
+		case e.op == "snapshot" && listed:
+			e.op, e.values = "replace", row
+		case e.op == "snapshot" && n.definition.HardDeletes == schema.DeletesIgnore:
+			continue
+		case e.op == "snapshot" || e.op == "truncate":
+			e.op = "delete"
+		case e.key != key:
+			continue
+		}
+		changes = append(changes, e)
+	}
+	slices.SortStableFunc(changes, func(a, b event) int {
+		if n.definition.Order == schema.OrderSequence {
+			return cmp.Or(cmp.Compare(a.sequence, b.sequence), cmp.Compare(a.time, b.time))
+		}
+		return cmp.Or(cmp.Compare(a.time, b.time), cmp.Compare(a.sequence, b.sequence))
+	})
+	return changes
+}
+
+func (n *naive) instants(key int) []instant {
+	var all []instant
+	now := instant{time: schema.MinTime}
+	for _, c := range n.changesOf(key) {
+		if c.time > now.time {
+			all = append(all, now)
+			now = instant{time: c.time, row: maps.Clone(now.row)}
+		}
+		if c.op == "delete" {
+			if now.row != nil {
+				now.row, now.ended, now.versionID = nil, true, c.versionID
+			}
+			continue
+		}
+		if now.row == nil || c.op == "replace" {
+			now.row = map[string]int{}
+		}
+		for _, column := range n.definition.Columns[1:] {
+			ignoring := c.op == "upsert" && cmp.Or(column.Nulls, n.definition.Nulls) == schema.NullsIgnore
+			if value, named := c.values[column.Name]; named && (value != 0 || !ignoring) {
+				now.row[column.Name] = value
+			}
+		}
+		now.versionID = cmp.Or(c.versionID, now.versionID)
+	}
+	return append(all, now)
+}
+
+func (n *naive) history(key int) []naiveVersion {
+	var versions []naiveVersion
+	var life []instant
+	for _, now := range append(n.instants(key), instant{time: schema.Forever, ended: true}) {
+		if life != nil && now.ended {
+			versions = append(versions, n.versionsOf(life, now.time)...)
+			life = nil
+			if now.row == nil && now.time != schema.Forever && n.definition.HardDeletes == schema.DeletesNewRecord {
+				last := versions[len(versions)-1]
+				versions = append(versions, naiveVersion{last.values, now.versionID, now.time, schema.Forever, now.time, true})
+			}
+		}
+		if now.row != nil {
+			if last := len(versions) - 1; life == nil && last >= 0 && versions[last].deleted {
+				versions[last].to = now.time
+			}
+			life = append(life, now)
+		}
+	}
+	return versions
+}
+
+// versionsOf returns the versions of one life, which ends at end.
+func (n *naive) versionsOf(life []instant, end schema.Time) []naiveVersion {
+	var versions []naiveVersion
+	for i, now := range life {
+		opens, changed := i == 0 || now.versionID != "", false
+		for _, c := range n.definition.Columns[1:] {
+			switch {
+			case i == 0:
+			case c.SCD == 0:
+				changed = changed || firstValue(life[:i], c.Name) != firstValue(life[:i+1], c.Name)
+			case now.row[c.Name] != life[i-1].row[c.Name]:
+				changed, opens = true, opens || c.SCD == 2 || c.SCD == 6
+			}
+		}
+		if opens {
+			if i > 0 {
+				versions[len(versions)-1].to = now.time
+			}
+			versions = append(versions, naiveVersion{id: now.versionID, from: now.time, to: end})
+		}
+		v := &versions[len(versions)-1]
+		if opens || changed {
+			v.updatedAt = now.time
+		}
+		v.values = n.shown(life, now.row)
+	}
+	return versions
+}
+
+func (n *naive) shown(life []instant, row map[string]int) map[string]int {
+	latest, values := life[len(life)-1].row, map[string]int{}
+	for _, c := range n.definition.Columns[1:] {
+		values[c.Name] = row[c.Name]
+		switch {
+		case c.SCD == 0:
+			values[c.Name] = firstValue(life, c.Name)
+		case c.SCD == 1 && n.definition.Type1 == schema.Type1AllVersions:
+			values[c.Name] = latest[c.Name]
+		case c.SCD == 3:
+			values[c.Name], values["previous_"+c.Name] = latest[c.Name], 0
+			for _, earlier := range life {
+				if earlier.row[c.Name] != latest[c.Name] {
+					values["previous_"+c.Name] = earlier.row[c.Name]
+				}
+			}
+		case c.SCD == 6:
+			values["current_"+c.Name] = latest[c.Name]
+		}
+	}
+	return values
+}
+
+func firstValue(life []instant, column string) int {
+	for _, now := range life {
+		if now.row[column] != 0 {
+			return now.row[column]
+		}
+	}
+	return 0
+}
+
+func (v naiveVersion) String() string {
+	return fmt.Sprint(v.values, v.id, "[", int64(v.from), int64(v.to), ") ", int64(v.updatedAt), v.deleted)
+}
+
+// asNaive returns a version of the engine's in the naive model's terms, and its key.
+func asNaive(s *schema.Schema, v *timeline.Version) (int, naiveVersion) {
+	n := naiveVersion{map[string]int{}, v.ID, v.ValidFrom, v.ValidTo, v.UpdatedAt, v.Deleted}
+	if len(n.id) == 32 {
+		n.id = ""
+	}
+	for i, f := range s.Fields[1:] {
+		n.values[f.Name] = int(v.Values[i+1].Int())
+	}
+	return int(v.Values[0].Int()), n
+}

@@ -1,0 +1,194 @@
+// Package schema holds what a dimension is made of: its definition, the column
+// types, and values in the one form in which they are stored and compared.
+package schema
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/scd/scd/internal/quote"
+)
+
+// A Definition describes a dimension. A setting left empty takes its default.
+// Its JSON form is also how it is stored.
+type Definition struct {
+	Name        string      `json:"name"`
+	Key         []string    `json:"key"`
+	Columns     []Column    `json:"columns"`
+	Nulls       Nulls       `json:"nulls"`
+	HardDeletes HardDeletes `json:"hard_deletes"`
+	Type1       Type1       `json:"type1"`
+	Order       Order       `json:"order"`
+	// MaxFuture is how far ahead of the clock a change may be dated, as in "24h" or "7d".
+	MaxFuture string `json:"max_future"`
+}
+
+// A Column is one column of a Definition.
+type Column struct {
+	// ID stands for the column in stored rows, so a name or a position can change
+	// without touching them. Key columns are not stored in rows and have none.
+	ID   int    `json:"id"`
+	Name string `json:"name"`
+	Type Type   `json:"type"`
+	// SCD is 0, 1, 2, 3 or 6. It means nothing on a key column.
+	SCD int `json:"scd"`
+	// Nulls overrides the dimension's setting.
+	Nulls Nulls `json:"nulls,omitempty"`
+}
+
+// Nulls says what a null in an upsert means.
+type Nulls string
+
+// The values of Nulls.
+const (
+	NullsSet    Nulls = "set"
+	NullsIgnore Nulls = "ignore"
+)
+
+// HardDeletes says what a delete leaves, and whether a snapshot implies any.
+type HardDeletes string
+
+// The values of HardDeletes.
+const (
+	DeletesInvalidate HardDeletes = "invalidate"
+	DeletesNewRecord  HardDeletes = "new_record"
+	DeletesIgnore     HardDeletes = "ignore"
+)
+
+// Type1 says which value a closed version shows in a type 1 column.
+type Type1 string
+
+// The values of Type1.
+const (
+	Type1AllVersions   Type1 = "all_versions"
+	Type1WithinVersion Type1 = "within_version"
+)
+
+// Order says what decides first between two changes of a key.
+type Order string
+
+// The values of Order.
+const (
+	OrderTime     Order = "time"
+	OrderSequence Order = "sequence"
+)
+
+const (
+	maxColumns    = 2000
+	maxKeyColumns = 32
+)
+
+var dimensionName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,127}$`)
+
+// CheckName returns an error unless name can be a dimension's.
+func CheckName(name string) error {
+	if !dimensionName.MatchString(name) {
+		return fmt.Errorf("%s is not a dimension name: use a lower-case letter, then lower-case letters, "+
+			"digits or underscores, at most 128 characters in all", quote.Text(name))
+	}
+	return nil
+}
+
+// Define checks a new dimension's definition, fills in the defaults and numbers its columns.
+func Define(d Definition) (*Schema, error) {
+	d.Key, d.Columns = slices.Clone(d.Key), slices.Clone(d.Columns)
+	d.Nulls = cmp.Or(d.Nulls, NullsSet)
+	d.HardDeletes = cmp.Or(d.HardDeletes, DeletesInvalidate)
+	d.Type1 = cmp.Or(d.Type1, Type1AllVersions)
+	d.Order = cmp.Or(d.Order, OrderTime)
+	d.MaxFuture = cmp.Or(d.MaxFuture, "24h")
+	if err := d.check(); err != nil {
+		return nil, err
+	}
+	next := 0
+	for i := range d.Columns {
+		c := &d.Columns[i]
+		if c.Nulls == d.Nulls {
+			c.Nulls = ""
+		}
+		if slices.Contains(d.Key, c.Name) {
+			c.ID, c.SCD, c.Nulls = 0, 2, ""
+			continue
+		}
+		c.ID = next
+		next++
+	}
+	s, err := Compile(d)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.checkCollisions()
+}
+
+func (d *Definition) check() error {
+	err := cmp.Or(
+		CheckName(d.Name),
+		oneOf("nulls", d.Nulls, NullsSet, NullsIgnore),
+		oneOf("hard_deletes", d.HardDeletes, DeletesInvalidate, DeletesNewRecord, DeletesIgnore),
+		oneOf("type1", d.Type1, Type1AllVersions, Type1WithinVersion),
+		oneOf("order", d.Order, OrderTime, OrderSequence),
+	)
+	if err != nil {
+		return err
+	}
+	if len(d.Columns) == 0 || len(d.Columns) > maxColumns {
+		return fmt.Errorf("columns: a dimension has 1 to %d, not %d", maxColumns, len(d.Columns))
+	}
+	for _, c := range d.Columns {
+		if err := c.check(); err != nil {
+			return fmt.Errorf("column %s: %w", quote.Text(c.Name), err)
+		}
+	}
+	return d.checkKey()
+}
+
+func (c Column) check() error {
+	return cmp.Or(
+		checkColumnName(c.Name),
+		c.Type.check(),
+		oneOf("scd", c.SCD, 0, 1, 2, 3, 6),
+		oneOf("nulls", cmp.Or(c.Nulls, NullsSet), NullsSet, NullsIgnore),
+	)
+}
+
+func (d *Definition) checkKey() error {
+	if len(d.Key) == 0 || len(d.Key) > maxKeyColumns {
+		return fmt.Errorf("key: name 1 to %d columns, not %d", maxKeyColumns, len(d.Key))
+	}
+	for i, name := range d.Key {
+		at := slices.IndexFunc(d.Columns, func(c Column) bool { return c.Name == name })
+		switch {
+		case at < 0:
+			return fmt.Errorf("key: %s is not among the columns", quote.Text(name))
+		case slices.Contains(d.Key[:i], name):
+			return fmt.Errorf("key: %s is named twice", quote.Text(name))
+		case d.Columns[at].Type.Kind == Float || d.Columns[at].Type.Kind == JSON:
+			return fmt.Errorf("key: column %s is of type %s, which cannot be part of a key", quote.Text(name), d.Columns[at].Type)
+		}
+	}
+	return nil
+}
+
+func oneOf[T comparable](setting string, value T, allowed ...T) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return fmt.Errorf("%s: %s is not one of %v", setting, quote.Text(fmt.Sprint(value)), allowed)
+}
+
+// parseMaxFuture reads a Go duration, or a number of days as in "7d", as microseconds.
+func parseMaxFuture(text string) (Time, error) {
+	if days, ok := strings.CutSuffix(text, "d"); ok {
+		if n, err := strconv.ParseUint(days, 10, 24); err == nil {
+			return Time(n) * day, nil
+		}
+	} else if d, err := time.ParseDuration(text); err == nil && d >= 0 {
+		return Time(d.Microseconds()), nil
+	}
+	return 0, fmt.Errorf("max_future: %s is not a duration such as 90m, 24h or 7d", quote.Text(text))
+}

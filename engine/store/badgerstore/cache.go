@@ -1,0 +1,63 @@
+package badgerstore
+
+import (
+	"encoding/binary"
+	"sync"
+
+	"github.com/VictoriaMetrics/fastcache"
+)
+
+// A cache holds deferred records as they are in Badger, each after the timestamp at which
+// it was written. Its memory is one block that the garbage collector does not scan.
+//
+// Invariant: a cached value is the newest in Badger, or its newer value is in the frozen
+// generation, which views consult first.
+type cache struct {
+	values *fastcache.Cache
+
+	mu sync.RWMutex
+	// floor is the timestamp of the latest write-back. What older views read may be stale.
+	floor uint64
+}
+
+// maxCached is below the size at which fastcache ignores an entry and keeps the old one.
+const maxCached = 60 << 10
+
+func newCache(bytes int) *cache { return &cache{values: fastcache.New(bytes)} }
+
+// get returns the value under key, unless it was written after ts.
+func (c *cache) get(key []byte, ts uint64) (string, bool) {
+	var buffer [1024]byte
+	b := c.values.Get(buffer[:0], key)
+	if len(b) == 0 || binary.LittleEndian.Uint64(b) > ts {
+		return "", false
+	}
+	return string(b[8:]), true
+}
+
+// offer caches what a view at viewTS found in Badger.
+func (c *cache) offer(key []byte, value string, written, viewTS uint64) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if viewTS >= c.floor {
+		c.set(key, value, written)
+	}
+}
+
+// raise must precede the calls of set that write back at ts.
+func (c *cache) raise(ts uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.floor = ts
+}
+
+func (c *cache) set(key []byte, value string, written uint64) {
+	if value == "" || len(key)+len(value) > maxCached {
+		c.values.Del(key)
+		return
+	}
+	var buffer [1024]byte
+	c.values.Set(key, append(binary.LittleEndian.AppendUint64(buffer[:0], written), value...))
+}
+
+func (c *cache) close() { c.values.Reset() }

@@ -1,0 +1,199 @@
+// Package badgerstore keeps a store in a local Badger database.
+//
+// Badger runs in managed mode: each group of commits takes the next timestamp, and a view
+// reads at the last one that is complete. So a commit may span any number of Badger's
+// transactions, and a reader never waits for one.
+//
+// The commit point is one synced journal entry. Records that are rewritten all the time,
+// heads above all, enter it as a difference from their last value and then stay in memory,
+// in a generation. A full generation is written back in the background, a checkpoint moves
+// past it, and its journal entries go. Open redoes the entries past the checkpoint.
+package badgerstore
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/group"
+)
+
+// A Store implements store.Store.
+type Store struct {
+	db       *badger.DB
+	identity string
+	cache    *cache
+	limits   limits
+
+	commits   group.Queue[*pendingCommit]
+	writeBack chan struct{} // holds a token while a generation is being written back
+	users     sync.WaitGroup
+
+	mu      sync.Mutex
+	visible uint64 // the timestamp that new views read at
+	// active takes new writes. frozen, if not nil, is being written back.
+	active, frozen *generation
+	views          map[uint64]int // how many views read at each timestamp
+	failure        error          // once a write has failed, its outcome is known only to Open
+	closed         bool
+}
+
+type limits struct {
+	generationBytes  int
+	transactionBytes int
+	partBytes        int
+	cacheBytes       int
+	memTableBytes    int64
+}
+
+var defaultLimits = limits{
+	generationBytes:  64 << 20,
+	transactionBytes: 4 << 20,
+	// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
+	partBytes:     512 << 10,
+	cacheBytes:    256 << 20,
+	memTableBytes: 64 << 20,
+}
+
+// Open opens the store in dir, creating it if need be.
+func Open(dir string, log *slog.Logger) (*Store, error) { return open(dir, log, defaultLimits) }
+
+func open(dir string, log *slog.Logger, l limits) (*Store, error) {
+	db, err := openBadger(dir, log, l)
+	if err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	}
+	s := &Store{
+		db: db, limits: l, cache: newCache(l.cacheBytes),
+		writeBack: make(chan struct{}, 1), active: newGeneration(), views: map[uint64]int{},
+	}
+	s.commits = group.Queue[*pendingCommit]{Run: s.commitGroup, Limit: l.transactionBytes}
+	if err = s.identify(); err == nil {
+		err = s.redo()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), db.Close())
+	}
+	return s, nil
+}
+
+func openBadger(dir string, log *slog.Logger, l limits) (*badger.DB, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	options := badger.DefaultOptions(dir).
+		WithSyncWrites(true).
+		WithDetectConflicts(false).
+		WithMetricsEnabled(false).
+		WithMemTableSize(l.memTableBytes).
+		WithValueLogFileSize(16 << 20). // never written to, but mapped
+		WithLogger(logger{log})
+	// A crash can leave empty log files. Badger fails on each once, and mends it as it does.
+	const attempts = 8
+	for attempt := 1; ; attempt++ {
+		db, err := badger.OpenManaged(options)
+		switch {
+		case err == nil:
+			return db, nil
+		case strings.Contains(err.Error(), "Cannot acquire directory lock"):
+			return nil, errors.New("another process is using the folder")
+		case attempt == attempts || !strings.Contains(err.Error(), "Create a new file"):
+			return nil, err
+		}
+	}
+}
+
+// identify checks the format and reads the identity, or writes both to a new store.
+func (s *Store) identify() error {
+	if s.db.MaxVersion() == 0 {
+		w := s.newWriter(1)
+		w.put(formatKey, strconv.Itoa(store.Format), 0)
+		w.put(identityKey, rand.Text(), 0)
+		if err := w.commit(); err != nil {
+			return err
+		}
+	}
+	r := s.newReader(s.db.MaxVersion())
+	defer r.close()
+	format, _, err := r.get(formatKey)
+	if err != nil {
+		return err
+	}
+	switch n, err := strconv.Atoi(format); {
+	case err != nil:
+		return errors.New("the folder holds a Badger database that is not an scd store")
+	case n > store.Format:
+		return fmt.Errorf("its format is version %d, and this build reads up to version %d: use a newer scd", n, store.Format)
+	}
+	s.identity, _, err = r.get(identityKey)
+	return err
+}
+
+// Identity implements store.Store.
+func (s *Store) Identity() string { return s.identity }
+
+// enter registers a user that Close must wait for. The caller holds mu.
+func (s *Store) enter() error {
+	if s.closed {
+		return store.ErrClosed
+	}
+	s.users.Add(1)
+	return nil
+}
+
+// View implements store.Store.
+func (s *Store) View(context.Context) (store.View, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.enter(); err != nil {
+		return nil, err
+	}
+	return s.newView(), nil
+}
+
+// Close implements store.Store.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	already := s.closed
+	s.closed = true
+	s.mu.Unlock()
+	if already {
+		return nil
+	}
+	s.users.Wait()
+	err := s.checkpointNow()
+	s.cache.close()
+	return errors.Join(err, s.db.Close())
+}
+
+func (s *Store) fail(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure == nil && err != nil {
+		s.failure = fmt.Errorf("the store takes no more writes until it is opened again: %w", err)
+	}
+	return s.failure
+}
+
+// logger passes on Badger's warnings. Its routine reports are for debugging only.
+type logger struct{ log *slog.Logger }
+
+func (l logger) write(level slog.Level, format string, args []any) {
+	if l.log.Enabled(context.Background(), level) {
+		l.log.Log(context.Background(), level, strings.TrimSpace(fmt.Sprintf(format, args...)), "from", "badger")
+	}
+}
+
+func (l logger) Errorf(format string, args ...any)   { l.write(slog.LevelError, format, args) }
+func (l logger) Warningf(format string, args ...any) { l.write(slog.LevelWarn, format, args) }
+func (l logger) Infof(format string, args ...any)    { l.write(slog.LevelDebug, format, args) }
+func (l logger) Debugf(format string, args ...any)   { l.write(slog.LevelDebug, format, args) }

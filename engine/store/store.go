@@ -1,0 +1,106 @@
+// Package store is what the engine needs from storage: records in a few tables for each
+// dimension, read from a consistent view and written by atomic, conditional commits.
+//
+// A store knows nothing of what records mean. The engine keeps no lock or cache that
+// correctness rests on, so several engines may share a store that allows it.
+package store
+
+import (
+	"context"
+	"errors"
+	"iter"
+)
+
+var (
+	// ErrConflict reports that a commit's guard has changed. Nothing was written, and
+	// the caller starts again from a new view.
+	ErrConflict = errors.New("the store has changed since it was read")
+	// ErrDamaged reports a record that is not what was written.
+	ErrDamaged = errors.New("the store is damaged")
+	// ErrClosed reports the use of a store after Close.
+	ErrClosed = errors.New("the store is closed")
+)
+
+// Format is the version of everything that is stored, the engine's records included.
+// A store keeps it from its first commit and refuses to open a newer one.
+const Format = 1
+
+// A Table is a kind of record. The numbers are part of the storage format.
+type Table uint8
+
+// The tables of dimension 0, which belong to the whole store.
+const (
+	// Catalog maps a dimension's name to its id and counters.
+	Catalog Table = iota + 1
+	// Dropped holds the ids of dimensions whose records are yet to be removed.
+	Dropped
+)
+
+// The tables of a dimension.
+const (
+	// Definitions holds the dimension's definition.
+	Definitions Table = iota + Dropped + 1
+	// Heads maps a key to its id and its recent changes.
+	Heads
+	// Keys maps an id back to its key.
+	Keys
+	// Chunks holds older history, under the key's id.
+	Chunks
+	// Log lists the batches and the ids of the keys that each touched.
+	Log
+	// Sweeps lists the snapshots and truncates.
+	Sweeps
+	// Requests maps the hash of a request id to the first answer.
+	Requests
+	// Staged holds the changes of a sweep until they are applied.
+	Staged
+)
+
+// A Space is one table of one dimension.
+type Space struct {
+	Dimension uint64
+	Table     Table
+}
+
+// A Record is a value under a name. Names are any bytes, and values are never empty.
+type Record struct{ Name, Value string }
+
+// A Write replaces a record. An empty Was creates it and an empty Value deletes it.
+type Write struct {
+	Space
+	Name string
+	// Was must be the value that the writer read: a store may keep only the difference.
+	Was, Value string
+}
+
+// A Commit is a set of writes to different records, of any size.
+type Commit struct {
+	// Guard is written only if its record still is Guard.Was, and so are the Writes.
+	// It stands for all that was read: whatever changes one of the Writes' records must
+	// change the guard too, to a value that it has not had before.
+	Guard  Write
+	Writes []Write
+}
+
+// A Store is safe for concurrent use.
+type Store interface {
+	// Identity tells this store from every other, for as long as its data lasts.
+	Identity() string
+	// View returns the store as it is now, with every commit that has returned.
+	View(ctx context.Context) (View, error)
+	// Commit returns nil once all of c is durable. No view sees any of it earlier, and
+	// none ever sees a part. After an error other than ErrConflict the outcome is unknown.
+	Commit(ctx context.Context, c Commit) error
+	// Close waits for open views and commits in flight.
+	Close() error
+}
+
+// A View is the store at one moment. It is for one goroutine, and must be closed.
+type View interface {
+	// Get returns the value for each name, or "" where there is none.
+	Get(ctx context.Context, space Space, names ...string) ([]string, error)
+	// Scan yields the records whose names start with prefix and are not below from, in
+	// byte order. An error ends it.
+	Scan(ctx context.Context, space Space, prefix, from string) iter.Seq2[Record, error]
+	Close()
+}

@@ -1,0 +1,153 @@
+package timeline
+
+import (
+	"slices"
+
+	"github.com/scd/scd/engine/schema"
+)
+
+// An Edit changes one of a key's records. An empty Was creates it and an empty Value deletes it.
+type Edit struct{ Name, Was, Value string }
+
+// An Update is what Apply asks to be stored.
+type Update struct {
+	Head  string
+	Edits []Edit
+	// Since is the earliest time affected: every version that ends before it is as it was,
+	// and so is the start of any other that began before it. It is schema.Forever if no
+	// version changed.
+	Since schema.Time
+}
+
+// Apply adds changes, given in order of arrival, and tells note what is remarkable about
+// each. model is the key's model from now on: its own, or one with the sweep that the
+// changes come from. It reorders changes.
+func (t Timeline) Apply(model *Model, changes []Change, note func(Position, Remark)) (Update, error) {
+	head, err := t.head()
+	if err != nil {
+		return Update{}, err
+	}
+	r := rewrite{Timeline: t, model: model, oldHead: head, update: Update{Head: t.Head, Since: schema.Forever}}
+	r.remarks = t.Model.remarks(head, changes, note)
+	slices.SortFunc(changes, func(a, b Change) int { return model.compare(a.Position, b.Position) })
+	for len(changes) > 0 {
+		if changes, err = r.stretch(changes); err != nil {
+			return Update{}, err
+		}
+	}
+	r.update.Edits = slices.DeleteFunc(r.update.Edits, func(e Edit) bool { return e.Was == e.Value })
+	return r.update, nil
+}
+
+// A rewrite reads the key as it is stored and gathers the update.
+type rewrite struct {
+	Timeline
+	model   *Model
+	oldHead *segment
+	remarks remarks
+	update  Update
+	edited  map[string]int // index in update.Edits by name
+}
+
+// stretch rewrites from the segment of the first change until a segment ends as it did
+// before, and returns the changes past that segment. It folds the old and the new changes
+// side by side, to learn where to stop and which versions differ.
+func (r *rewrite) stretch(changes []Change) ([]Change, error) {
+	seg, err := r.segmentAt(r.oldHead, changes[0].Position)
+	if err != nil {
+		return nil, err
+	}
+	base, rawBase := seg.base, seg.rawBase
+	now := r.model.fold(base)
+	folded := len(seg.changes) - len(now.run(seg.changes, changes[0].justBefore()))
+	was := r.Model.fold(now.state)
+	before, after := r.model.record(first.Time, last.Time), r.model.record(first.Time, last.Time)
+	was.observer, now.observer = before, after
+
+	for {
+		var merged []Change
+		merged, changes = r.merge(seg, base.listing, changes)
+		was.complete(seg.changes[folded:], seg.end)
+		now.complete(merged[folded:], seg.end)
+		if err := r.remove(seg, &was.state); err != nil {
+			return nil, err
+		}
+		r.store(&segment{base: base, rawBase: rawBase, changes: merged, end: seg.end}, now.steps)
+		if seg.isHead() {
+			break
+		}
+		if rawBase = now.encode(); rawBase == was.encode() {
+			break
+		}
+		if seg, err = r.segmentAfter(r.oldHead, seg); err != nil {
+			return nil, err
+		}
+		base, folded, now.steps = r.model.cloneState(now.state), 0, 0
+	}
+	r.update.Since = min(r.update.Since, r.model.firstDifference(before, after))
+	return changes, nil
+}
+
+// merge returns the segment's changes with those that belong in it, and the others.
+// It drops what the sweeps imply anyway, starting from the listing in force.
+func (r *rewrite) merge(seg *segment, inForce listing, changes []Change) (merged, rest []Change) {
+	m, stored := r.model, seg.changes
+	merged = make([]Change, 0, len(stored)+min(len(changes), maxSteps))
+	for len(stored) > 0 || (len(changes) > 0 && m.compare(changes[0].Position, seg.end) <= 0) {
+		var c Change
+		if len(changes) == 0 || (len(stored) > 0 && m.compare(stored[0].Position, changes[0].Position) <= 0) {
+			c, stored = stored[0], stored[1:]
+		} else {
+			c, changes = changes[0], changes[1:]
+			r.remarks.on(&c, merged)
+		}
+		l, fromSnapshot := c.listing()
+		if c.Op == truncated || (fromSnapshot && l == inForce) {
+			continue
+		}
+		if fromSnapshot {
+			inForce = l
+		}
+		merged = append(merged, c)
+	}
+	return merged, changes
+}
+
+// remove deletes the records of a stored chunk, which ends in the state end.
+func (r *rewrite) remove(seg *segment, end *state) error {
+	if seg.isHead() {
+		return nil
+	}
+	records := []Record{seg.stored, pointerTo(seg.stored.Name)}
+	if r.Model.outlived(&seg.base, end) {
+		record, err := r.lifeRecord(seg.base.life.from)
+		if err != nil {
+			return err
+		}
+		records = append(records, record)
+	}
+	for _, record := range records {
+		r.edit(record.Name).Was = record.Value
+	}
+	return nil
+}
+
+// outlived reports whether a chunk from base to end holds the record of base's life.
+func (m *Model) outlived(base, end *state) bool {
+	return m.usesLives && base.span.kind == liveVersion && (end.span.kind != liveVersion || end.life.from != base.life.from)
+}
+
+func (r *rewrite) put(record Record) { r.edit(record.Name).Value = record.Value }
+
+func (r *rewrite) edit(name string) *Edit {
+	i, ok := r.edited[name]
+	if !ok {
+		if r.edited == nil {
+			r.edited = map[string]int{}
+		}
+		i = len(r.update.Edits)
+		r.edited[name] = i
+		r.update.Edits = append(r.update.Edits, Edit{Name: name})
+	}
+	return &r.update.Edits[i]
+}

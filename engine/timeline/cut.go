@@ -1,0 +1,82 @@
+package timeline
+
+// These bound the work of folding one segment. They can change without a migration.
+const (
+	maxSteps   = 16       // a segment with more is cut
+	chunkSteps = 12       // into chunks of this many,
+	tailSteps  = 4        // leaving the latest few, so that a slightly late change finds the head
+	chunkBytes = 32 << 10 // or sooner if the changes are large
+
+	// A cut waits for the end of a tie, so that a repeat lands beside its original,
+	// unless the chunk would pass these.
+	maxTieSteps = 64
+	maxTieBytes = 256 << 10
+)
+
+// store writes a segment that takes the given number of steps, cutting it if it is long.
+func (r *rewrite) store(seg *segment, steps int) {
+	if seg.isHead() && steps <= maxSteps && sizeOf(seg.changes) <= chunkBytes {
+		r.update.Head = encodeSegment(seg.rawBase, seg.changes)
+		return
+	}
+	f := r.model.fold(seg.base)
+	piece, rest := *seg, seg.changes
+	for {
+		ended := &firstLife{}
+		f.observer = ended
+		left := len(rest)
+		rest, piece.end = f.fill(rest, seg.end, steps)
+		piece.changes = seg.changes[len(seg.changes)-left : len(seg.changes)-len(rest)]
+		if piece.isHead() {
+			r.update.Head = encodeSegment(piece.rawBase, piece.changes)
+			return
+		}
+		f.pass(piece.end)
+		r.storeChunk(&piece, &f.state, ended.life)
+		if piece.end == seg.end {
+			return
+		}
+		piece.base, piece.rawBase = r.model.cloneState(f.state), f.encode()
+	}
+}
+
+// fill folds one piece of a segment that takes total steps. It returns the changes that
+// are left and where the piece ends.
+func (f *fold) fill(changes []Change, end Position, total int) ([]Change, Position) {
+	start, size := f.steps, 0
+	for {
+		step, rest, ok := f.peek(changes, end)
+		if !ok {
+			return changes, end
+		}
+		taken := f.steps - start
+		if !step.ties(f.at) {
+			long := taken >= chunkSteps && total-start > maxSteps && total-f.steps >= tailSteps
+			if long || size >= chunkBytes {
+				return changes, f.at.lastTie()
+			}
+		} else if taken >= maxTieSteps || size >= maxTieBytes {
+			return changes, f.at
+		}
+		f.apply(step)
+		size += sizeOf(changes[:len(changes)-len(rest)])
+		changes = rest
+	}
+}
+
+// storeChunk writes a chunk that ends in the state end, and in which ended closed first.
+func (r *rewrite) storeChunk(chunk *segment, end *state, ended *life) {
+	name := timeName(chunkPrefix, end.span.from) + r.model.positionName(chunk.end)
+	r.put(Record{name, encodeSegment(chunk.rawBase, chunk.changes)})
+	r.put(pointerTo(name))
+	if r.model.outlived(&chunk.base, end) {
+		r.put(Record{timeName(lifePrefix, ended.from), string(ended.append(nil))})
+	}
+}
+
+func sizeOf(changes []Change) (size int) {
+	for i := range changes {
+		size += len(changes[i].Cells) + len(changes[i].VersionID)
+	}
+	return size
+}

@@ -1,0 +1,150 @@
+package timeline
+
+import (
+	"fmt"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/wire"
+)
+
+// A stored segment is its base state, empty for a key's first, and then its changes.
+//
+// A change is a byte with the op and the flags below; its time less that of the change
+// before; its sequence, batch and index; its cells; and its version id.
+const (
+	opMask       = 0x07
+	hasSequence  = 0x08
+	hasVersionID = 0x10
+)
+
+// AppendChanges appends changes in their stored form.
+func AppendChanges(b []byte, changes []Change) []byte {
+	var previous schema.Time
+	for i := range changes {
+		c := &changes[i]
+		b = append(b, byte(c.Op)|flag(c.Sequence != 0, hasSequence)|flag(c.VersionID != "", hasVersionID))
+		b = wire.AppendInt(b, int64(c.Time-previous))
+		if c.Sequence != 0 {
+			b = wire.AppendUint(b, c.Sequence)
+		}
+		b = wire.AppendUint(wire.AppendUint(b, c.Batch), uint64(c.Index))
+		b = wire.AppendString(b, c.Cells)
+		if c.VersionID != "" {
+			b = wire.AppendString(b, c.VersionID)
+		}
+		previous = c.Time
+	}
+	return b
+}
+
+// DecodeChanges reads what AppendChanges wrote.
+func DecodeChanges(stored string) ([]Change, error) {
+	var changes []Change
+	var previous schema.Time
+	r := wire.NewReader(stored)
+	for r.More() {
+		flags := r.Byte()
+		c := Change{Op: Op(flags & opMask)}
+		c.Time = previous + schema.Time(r.Int())
+		if flags&hasSequence != 0 {
+			c.Sequence = r.Uint()
+		}
+		c.Batch, c.Index, c.Cells = r.Uint(), uint32(r.Uint()), schema.Cells(r.Text())
+		if flags&hasVersionID != 0 {
+			c.VersionID = r.Text()
+		}
+		changes, previous = append(changes, c), c.Time
+	}
+	return changes, damaged(&r)
+}
+
+func flag(set bool, bit byte) byte {
+	if set {
+		return bit
+	}
+	return 0
+}
+
+func damaged(r *wire.Reader) error {
+	if err := r.Err(); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return nil
+}
+
+func encodeSegment(rawBase string, changes []Change) string {
+	var buffer [1024]byte
+	return string(AppendChanges(wire.AppendString(buffer[:0], rawBase), changes))
+}
+
+func (m *Model) decodeSegment(stored string, end Position) (*segment, error) {
+	seg := &segment{base: m.newState(), end: end}
+	if stored == "" {
+		return seg, nil
+	}
+	r := wire.NewReader(stored)
+	if seg.rawBase = r.Text(); r.Err() != nil {
+		return nil, damaged(&r)
+	}
+	err := seg.base.decode(seg.rawBase)
+	if err == nil {
+		seg.changes, err = DecodeChanges(r.Rest())
+	}
+	return seg, err
+}
+
+// The first byte of a stored state holds the span's kind and these flags.
+const (
+	kindMask = 0x03
+	isLive   = 0x04
+	isEnded  = 0x08
+	isListed = 0x10
+)
+
+// encode returns equal strings for equal states.
+func (s *state) encode() string {
+	b := []byte{byte(s.span.kind) | flag(s.live, isLive) | flag(s.ended, isEnded) | flag(s.listing.listed, isListed)}
+	b = wire.AppendInt(b, int64(s.at.Time))
+	// Most chunks end at the last of a tie, which the added one turns into zeros.
+	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, s.at.Sequence), s.at.Batch+1), uint64(s.at.Index+1))
+	for _, t := range []schema.Time{s.instant, s.span.from, s.span.updatedAt} {
+		b = wire.AppendInt(b, int64(s.at.Time-t))
+	}
+	b = wire.AppendString(wire.AppendString(b, s.versionID), s.span.id)
+	b = s.life.append(b)
+	b = wire.AppendString(b, s.row.AppendDelta(nil, s.life.row))
+	return string(wire.AppendString(b, s.listing.cells))
+}
+
+// decode fills a new state.
+func (s *state) decode(stored string) error {
+	if stored == "" {
+		return nil
+	}
+	r := wire.NewReader(stored)
+	flags := r.Byte()
+	s.span.kind, s.live, s.ended = spanKind(flags&kindMask), flags&isLive != 0, flags&isEnded != 0
+	s.at = Position{schema.Time(r.Int()), r.Uint(), r.Uint() - 1, uint32(r.Uint()) - 1}
+	s.instant = s.at.Time - schema.Time(r.Int())
+	s.span.from = s.at.Time - schema.Time(r.Int())
+	s.span.updatedAt = s.at.Time - schema.Time(r.Int())
+	s.versionID, s.span.id = r.Text(), r.Text()
+	s.life.read(&r)
+	copy(s.row, s.life.row)
+	s.row.Set(schema.Cells(r.Text()))
+	s.listing = listing{flags&isListed != 0, schema.Cells(r.Text())}
+	return damaged(&r)
+}
+
+func (l *life) append(b []byte) []byte {
+	b = wire.AppendInt(b, int64(l.from))
+	b = wire.AppendString(b, l.row.AppendDelta(nil, nil))
+	return wire.AppendString(b, l.kept.AppendDelta(nil, nil))
+}
+
+// read fills a life whose rows are all null.
+func (l *life) read(r *wire.Reader) {
+	l.from = schema.Time(r.Int())
+	l.row.Set(schema.Cells(r.Text()))
+	l.kept.Set(schema.Cells(r.Text()))
+}

@@ -1,0 +1,264 @@
+package timeline
+
+import (
+	"slices"
+
+	"github.com/scd/scd/engine/schema"
+)
+
+// A state is all that is remembered of the changes up to a position. It can stand in the
+// middle of an instant, so a chunk can end anywhere, however many changes share a time.
+type state struct {
+	at      Position
+	listing listing
+
+	// The instant in progress. Nothing here is seen until settle.
+	instant   schema.Time
+	row       schema.Row
+	live      bool
+	ended     bool // a delete has met a live row
+	versionID string
+
+	// As things stood at the end of the instant before.
+	span span
+	life life
+}
+
+// A span is a version or a gap that has started. Spans follow each other without a break.
+type span struct {
+	kind            spanKind
+	from, updatedAt schema.Time
+	id              string // empty if derived
+}
+
+type spanKind uint8
+
+const (
+	gap spanKind = iota
+	liveVersion
+	deletedVersion
+)
+
+// A life sums up a life so far. It is empty in a gap, and outlasts a deleted version.
+type life struct {
+	from schema.Time
+	row  schema.Row
+	// kept holds the first value of type 0 columns and the previous value of type 3 ones.
+	kept schema.Row
+}
+
+func (m *Model) newState() state {
+	w := m.schema.Width
+	values := make(schema.Row, 3*w)
+	return state{
+		at: first, instant: first.Time, span: span{from: first.Time},
+		row: values[:w], life: life{row: values[w : 2*w], kept: values[2*w:]},
+	}
+}
+
+func (m *Model) cloneState(s state) state {
+	fresh := m.newState()
+	copy(fresh.row, s.row)
+	copy(fresh.life.row, s.life.row)
+	copy(fresh.life.kept, s.life.kept)
+	s.row, s.life.row, s.life.kept = fresh.row, fresh.life.row, fresh.life.kept
+	return s
+}
+
+func (l life) clone() life { return life{l.from, slices.Clone(l.row), slices.Clone(l.kept)} }
+
+// An observer hears of each version and life as it closes. The rows are only lent.
+type observer interface {
+	versionClosed(s span, to schema.Time, l life)
+	lifeClosed(l life)
+}
+
+// A fold applies steps to a state. A step is a stored change, or a sweep that has an effect.
+type fold struct {
+	*Model
+	state
+	observer observer // may be nil
+	steps    int
+}
+
+func (m *Model) fold(base state) *fold { return &fold{Model: m, state: m.cloneState(base)} }
+
+// run applies the steps up to and including until, and returns the changes past it.
+func (f *fold) run(changes []Change, until Position) []Change {
+	for {
+		step, rest, ok := f.peek(changes, until)
+		if !ok {
+			return changes
+		}
+		f.apply(step)
+		changes = rest
+	}
+}
+
+// peek returns the next step up to until, and the changes that are left after it. Sweeps
+// without an effect are passed over, so their number does not add to a key's cost.
+func (f *fold) peek(changes []Change, until Position) (step Change, rest []Change, ok bool) {
+	if len(changes) > 0 && f.compare(changes[0].Position, until) <= 0 {
+		step, rest, ok = changes[0], changes[1:], true
+	}
+	precedes := func(p Position) bool {
+		if ok {
+			return f.compare(p, step.Position) < 0
+		}
+		return f.compare(p, until) <= 0
+	}
+	if p, found := f.next(f.sweeps.truncates, f.at); found && f.live && precedes(p) {
+		step, rest, ok = Change{Position: p, Op: truncated}, changes, true
+	}
+	if p, found := f.next(f.sweeps.snapshots, f.at); found && precedes(p) {
+		repeat := f.listing.changeAt(p)
+		if effect := f.effect(&f.state, repeat); effect != Absent && effect != Unchanged {
+			step, rest, ok = repeat, changes, true
+		}
+	}
+	return step, rest, ok
+}
+
+func (f *fold) apply(c Change) {
+	f.steps++
+	if l, ok := c.listing(); ok {
+		// The sweeps before this one still go by the old listing.
+		f.pass(c.Position.justBefore())
+		f.listing = l
+		if !f.speaks(l) {
+			f.pass(c.Position)
+			return
+		}
+	}
+	f.pass(c.Position)
+	f.advance(c.Time)
+	switch c.Op {
+	case Upsert, Replace, listed:
+		f.live = true
+		f.row.Set(c.Cells)
+		if c.VersionID != "" {
+			f.versionID = c.VersionID
+		}
+	case Delete, unlisted, truncated:
+		if f.live {
+			f.live, f.ended, f.versionID = false, true, c.VersionID
+			clear(f.row)
+		}
+	}
+}
+
+// pass moves to p over sweeps that have no effect on the row. In sequence order their
+// times still count: nothing after them takes effect earlier.
+func (f *fold) pass(p Position) {
+	if f.bySequence {
+		f.advance(f.latest(f.sweeps.truncates, f.at, p))
+		if f.speaks(f.listing) {
+			f.advance(f.latest(f.sweeps.snapshots, f.at, p))
+		}
+	}
+	f.at = p
+}
+
+// advance ends the instant in progress if t is later.
+func (f *fold) advance(t schema.Time) {
+	if t > f.instant {
+		f.settle()
+		f.instant = t
+	}
+}
+
+// settle compares the row at the end of the instant with the row before it.
+func (f *fold) settle() {
+	wasLive := f.span.kind == liveVersion
+	switch {
+	case wasLive && !f.ended:
+		f.continueLife()
+	case wasLive:
+		f.closeSpan(f.instant)
+		f.closeLife()
+		f.afterDelete()
+	case f.live:
+		f.closeSpan(f.instant)
+		f.startLife()
+	}
+	f.ended, f.versionID = false, ""
+}
+
+func (f *fold) afterDelete() {
+	switch {
+	case f.live:
+		f.startLife()
+	case f.schema.HardDeletes == schema.DeletesNewRecord:
+		f.openSpan(deletedVersion)
+	default:
+		f.span, f.life.from = span{from: f.instant}, 0
+		clear(f.life.row)
+		clear(f.life.kept)
+	}
+}
+
+func (f *fold) startLife() {
+	f.openSpan(liveVersion)
+	f.life.from = f.instant
+	copy(f.life.row, f.row)
+	clear(f.life.kept)
+	for i := range f.schema.Stored {
+		if c := &f.schema.Stored[i]; c.SCD == 0 {
+			f.life.kept[c.ID] = f.row[c.ID]
+		}
+	}
+}
+
+func (f *fold) continueLife() {
+	opens, updated := f.versionID != "", false
+	for i := range f.schema.Stored {
+		c := &f.schema.Stored[i]
+		was, now := f.life.row[c.ID], f.row[c.ID]
+		switch {
+		case was == now, c.SCD == 0 && f.life.kept[c.ID] != "":
+			continue
+		case c.SCD == 0:
+			f.life.kept[c.ID] = now
+		case c.SCD == 3:
+			f.life.kept[c.ID] = was
+		case c.SCD == 2, c.SCD == 6:
+			opens = true
+		}
+		updated = true
+	}
+	if opens {
+		f.closeSpan(f.instant)
+		f.openSpan(liveVersion)
+	} else if updated {
+		f.span.updatedAt = f.instant
+	}
+	copy(f.life.row, f.row)
+}
+
+func (f *fold) openSpan(kind spanKind) { f.span = span{kind, f.instant, f.instant, f.versionID} }
+
+func (f *fold) closeSpan(to schema.Time) {
+	if f.observer != nil && f.span.kind != gap {
+		f.observer.versionClosed(f.span, to, f.life)
+	}
+}
+
+func (f *fold) closeLife() {
+	if f.observer != nil {
+		f.observer.lifeClosed(f.life)
+	}
+}
+
+// complete folds the rest of a segment. After the head, what is still open closes at Forever.
+func (f *fold) complete(changes []Change, end Position) {
+	f.run(changes, end)
+	if end != last {
+		f.pass(end)
+		return
+	}
+	f.settle()
+	f.closeSpan(schema.Forever)
+	if f.span.kind == liveVersion {
+		f.closeLife()
+	}
+}

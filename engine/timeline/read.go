@@ -1,0 +1,162 @@
+package timeline
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/wire"
+)
+
+// A Version is a row as it stood during [ValidFrom, ValidTo).
+type Version struct {
+	// Values has one value for each of the schema's Fields.
+	Values []schema.Value
+	ID     string
+	// ValidTo is schema.Forever while the version is open.
+	ValidFrom, ValidTo, UpdatedAt schema.Time
+	Deleted                       bool
+}
+
+// IsCurrent reports whether v is the key's current row.
+func (v *Version) IsCurrent() bool { return v.ValidTo == schema.Forever && !v.Deleted }
+
+// A closed is a version as a fold sees it, before its life is laid over it.
+type closed struct {
+	span
+	to schema.Time
+	// life is as it stood at the version's end. For a deleted version that is final.
+	life life
+}
+
+// A recording keeps the versions that overlap [from, to), and the lives that close after them.
+type recording struct {
+	from, to schema.Time
+	withLife bool
+	versions []closed
+	lives    []life
+}
+
+func (m *Model) record(from, to schema.Time) *recording {
+	return &recording{from: from, to: to, withLife: m.usesLives}
+}
+
+func (r *recording) versionClosed(s span, to schema.Time, l life) {
+	if s.from >= r.to || to <= r.from {
+		return
+	}
+	kept := life{from: l.from, row: slices.Clone(l.row)}
+	if s.kind == deletedVersion {
+		kept.kept = slices.Clone(l.kept)
+	}
+	r.versions = append(r.versions, closed{s, to, kept})
+}
+
+func (r *recording) lifeClosed(l life) {
+	if r.withLife && len(r.versions) > 0 && l.from < r.to {
+		r.lives = append(r.lives, l.clone())
+	}
+}
+
+// Versions calls yield with each version that overlaps [from, to), oldest first, until it
+// returns false. The first costs at most two reads of the archive.
+func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Version) bool) error {
+	m := t.Model
+	parts, err := m.schema.DecodeKey(key)
+	if err != nil {
+		return err
+	}
+	head, err := t.head()
+	if err != nil {
+		return err
+	}
+	var whole *life // the life of the last version, as it stands at its end
+	for at := from; at < to; {
+		seg, err := t.segmentClosing(head, at)
+		if err != nil {
+			return err
+		}
+		f, seen := m.fold(seg.base), m.record(from, to)
+		f.observer = seen
+		f.complete(seg.changes, seg.end)
+		for i := range seen.versions {
+			v := &seen.versions[i]
+			if !m.usesLives || v.kind == deletedVersion {
+				whole = &v.life
+			} else if whole == nil || whole.from != v.life.from {
+				if whole, err = t.wholeLife(head, seen, v.life.from); err != nil {
+					return err
+				}
+			}
+			if !yield(m.version(key, parts, v, whole)) {
+				return nil
+			}
+		}
+		if seg.isHead() {
+			break
+		}
+		at = f.span.from
+	}
+	return nil
+}
+
+// wholeLife returns the life that started at from, as it stands at its end.
+func (t Timeline) wholeLife(head *segment, seen *recording, from schema.Time) (*life, error) {
+	if i := slices.IndexFunc(seen.lives, func(l life) bool { return l.from == from }); i >= 0 {
+		return &seen.lives[i], nil
+	}
+	if head.base.span.kind == liveVersion && head.base.life.from == from {
+		f, end := t.Model.fold(head.base), &firstLife{}
+		f.observer = end
+		f.complete(head.changes, head.end)
+		return end.life, nil
+	}
+	record, err := t.lifeRecord(from)
+	if err != nil {
+		return nil, err
+	}
+	l, r := t.Model.newState().life, wire.NewReader(record.Value)
+	l.read(&r)
+	return &l, damaged(&r)
+}
+
+// firstLife keeps the first life that closes.
+type firstLife struct{ life *life }
+
+func (*firstLife) versionClosed(span, schema.Time, life) {}
+
+func (o *firstLife) lifeClosed(l life) {
+	if o.life == nil {
+		l = l.clone()
+		o.life = &l
+	}
+}
+
+func (m *Model) version(key schema.Key, parts []schema.Value, v *closed, whole *life) Version {
+	values := make([]schema.Value, len(m.schema.Fields))
+	for i := range values {
+		switch f := &m.schema.Fields[i]; f.Source {
+		case schema.FromKey:
+			values[i] = parts[f.Index]
+		case schema.FromVersion:
+			values[i] = v.life.row[f.Index]
+		case schema.FromLatest:
+			values[i] = whole.row[f.Index]
+		case schema.FromFirst, schema.FromPrevious:
+			values[i] = whole.kept[f.Index]
+		}
+	}
+	id := v.id
+	if id == "" {
+		id = deriveID(key, v.from)
+	}
+	return Version{values, id, v.from, v.to, v.updatedAt, v.kind == deletedVersion}
+}
+
+// deriveID must never change: users keep these ids in their fact tables.
+func deriveID(key schema.Key, from schema.Time) string {
+	var buffer [64]byte
+	sum := sha256.Sum256(wire.AppendOrderedInt(append(buffer[:0], key...), int64(from)))
+	return hex.EncodeToString(sum[:16])
+}

@@ -1,0 +1,130 @@
+// Package timeline turns the changes of one key into its versions. It does no I/O and
+// has no clock: stored records come in as strings and edits go out as strings.
+//
+// A key's changes are kept in order and cut into segments. The last segment is the head
+// and the others are chunks. Each starts with the full state of the key, so any segment
+// can be folded on its own, and each is short:
+//
+//	chunk                     chunk                     head
+//	[state|a@1 b@2 ... a@12]  [state|b@13 ... a@24]     [state|a@25 b@26]
+//
+// Versions are not stored. A read folds the one segment in which the wanted version
+// closes. An append rewrites the head. A late change rewrites its chunk, and the next
+// ones only until one ends in the same state as before.
+//
+// Snapshots and truncates, together called sweeps, are kept once for the dimension and
+// not with each key. See Sweep.
+package timeline
+
+import (
+	"cmp"
+	"math"
+
+	"github.com/scd/scd/engine/schema"
+)
+
+// An Op is what a change does. The numbers are part of the storage format.
+type Op uint8
+
+// The values of Op.
+const (
+	Upsert Op = iota
+	// Replace folds like Upsert: its cells spell out the nulls.
+	Replace
+	Delete
+	// listed and unlisted record what this snapshot and those after it say of the key.
+	listed
+	unlisted
+	// truncated is a truncate's delete. It is always implied and never stored.
+	truncated
+)
+
+// A Position places a change among the others of its key.
+type Position struct {
+	Time     schema.Time
+	Sequence uint64
+	// Batch and Index are the arrival: the batch's number and the place in it.
+	Batch uint64
+	Index uint32
+}
+
+var (
+	first = Position{Time: schema.MinTime - 1}
+	last  = Position{schema.Forever, math.MaxUint64, math.MaxUint64, math.MaxUint32}
+)
+
+// ties reports whether only arrival decides between p and q.
+func (p Position) ties(q Position) bool { return p.Time == q.Time && p.Sequence == q.Sequence }
+
+// justBefore returns the last position below p. Batches are numbered from 1.
+func (p Position) justBefore() Position {
+	if p.Index == 0 {
+		p.Batch--
+	}
+	p.Index--
+	return p
+}
+
+// lastTie returns the last position that ties with p.
+func (p Position) lastTie() Position { return Position{p.Time, p.Sequence, last.Batch, last.Index} }
+
+// A Change is one change of a key.
+type Change struct {
+	Position
+	Op    Op
+	Cells schema.Cells
+	// VersionID, if set, opens a version with this id.
+	VersionID string
+}
+
+// A Model is everything outside a key that its versions depend on. It is never modified.
+type Model struct {
+	schema *schema.Schema
+	sweeps sweepIndex
+
+	bySequence bool
+	// usesLives is set if a version shows anything of its life beyond its own span.
+	usesLives bool
+}
+
+// NewModel returns the model of a dimension with these sweeps.
+func NewModel(s *schema.Schema, sweeps []Sweep) *Model {
+	m := &Model{schema: s, bySequence: s.Order == schema.OrderSequence}
+	for _, f := range s.Fields {
+		m.usesLives = m.usesLives || (f.Source != schema.FromKey && f.Source != schema.FromVersion)
+	}
+	m.sweeps = m.arrange(sweeps)
+	return m
+}
+
+// compare orders two positions as the dimension orders changes.
+func (m *Model) compare(p, q Position) int {
+	switch {
+	case m.bySequence && p.Sequence != q.Sequence:
+		return cmp.Compare(p.Sequence, q.Sequence)
+	case p.Time != q.Time:
+		return cmp.Compare(p.Time, q.Time)
+	case p.Sequence != q.Sequence:
+		return cmp.Compare(p.Sequence, q.Sequence)
+	case p.Batch != q.Batch:
+		return cmp.Compare(p.Batch, q.Batch)
+	}
+	return cmp.Compare(p.Index, q.Index)
+}
+
+// A Record is something stored for a key beside its head. Names sort as bytes.
+type Record struct{ Name, Value string }
+
+// An Archive holds a key's records.
+type Archive interface {
+	// Seek returns the first record whose name is not below name, or the zero Record.
+	Seek(name string) (Record, error)
+}
+
+// A Timeline is one key as it is stored.
+type Timeline struct {
+	Model *Model
+	// Head is empty for a key that has no changes yet.
+	Head    string
+	Archive Archive
+}

@@ -1,0 +1,172 @@
+// Package spill sorts more pairs than fit in memory.
+package spill
+
+import (
+	"bufio"
+	"container/heap"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/scd/scd/internal/wire"
+)
+
+// A Pair is sorted by its Key, and then by its Value.
+type Pair struct{ Key, Value string }
+
+func compare(a, b Pair) int {
+	if c := strings.Compare(a.Key, b.Key); c != 0 {
+		return c
+	}
+	return strings.Compare(a.Value, b.Value)
+}
+
+// A Sorter gathers pairs. Each time it holds Limit bytes, it moves them to a file in Dir.
+type Sorter struct {
+	Dir   string
+	Limit int
+
+	pairs []Pair
+	bytes int
+	file  *os.File
+	ends  []int64 // where each sorted run in file ends
+}
+
+const pairOverhead = 48
+
+// Add takes one pair.
+func (s *Sorter) Add(p Pair) error {
+	s.pairs = append(s.pairs, p)
+	if s.bytes += len(p.Key) + len(p.Value) + pairOverhead; s.bytes < s.Limit {
+		return nil
+	}
+	if err := s.spill(); err != nil {
+		return fmt.Errorf("sort through a temporary file: %w", err)
+	}
+	return nil
+}
+
+func (s *Sorter) spill() (err error) {
+	if s.file == nil {
+		if s.file, err = os.CreateTemp(s.Dir, "sort-*"); err != nil {
+			return err
+		}
+		// Where an open file can be removed, not even a crash leaves it behind.
+		_ = os.Remove(s.file.Name())
+	}
+	slices.SortFunc(s.pairs, compare)
+	w := bufio.NewWriterSize(s.file, 256<<10)
+	for _, p := range s.pairs {
+		b := wire.AppendString(wire.AppendString(w.AvailableBuffer(), p.Key), p.Value)
+		_, _ = w.Write(b) // Flush reports the error
+	}
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	end, err := s.file.Seek(0, io.SeekCurrent)
+	clear(s.pairs)
+	s.pairs, s.bytes, s.ends = s.pairs[:0], 0, append(s.ends, end)
+	return err
+}
+
+// Close removes the file.
+func (s *Sorter) Close() {
+	if s.file != nil {
+		_ = s.file.Close()
+		_ = os.Remove(s.file.Name())
+	}
+}
+
+// All yields the pairs in order. It can be called again.
+func (s *Sorter) All() iter.Seq2[Pair, error] {
+	return func(yield func(Pair, error) bool) {
+		slices.SortFunc(s.pairs, compare)
+		pending := []*run{{held: s.pairs}}
+		var start int64
+		for _, end := range s.ends {
+			pending = append(pending, &run{file: bufio.NewReaderSize(io.NewSectionReader(s.file, start, end-start), 64<<10)})
+			start = end
+		}
+		var open runs
+		var err error
+		for _, r := range pending {
+			if r.advance(&err) {
+				open = append(open, r)
+			}
+		}
+		for heap.Init(&open); len(open) > 0 && err == nil; {
+			if !yield(open[0].Pair, nil) {
+				return
+			}
+			if open[0].advance(&err) {
+				heap.Fix(&open, 0)
+			} else {
+				heap.Pop(&open)
+			}
+		}
+		if err != nil {
+			yield(Pair{}, fmt.Errorf("read a temporary file: %w", err))
+		}
+	}
+}
+
+// A run is a sorted sequence of pairs, in memory or in the file, and its next one.
+type run struct {
+	Pair
+	held []Pair
+	file *bufio.Reader
+}
+
+// advance moves to the next pair. It returns false at the end, or after setting failure.
+func (r *run) advance(failure *error) bool {
+	if r.file == nil {
+		if len(r.held) == 0 {
+			return false
+		}
+		r.Pair, r.held = r.held[0], r.held[1:]
+		return true
+	}
+	if _, err := r.file.Peek(1); errors.Is(err, io.EOF) {
+		return false
+	}
+	var err error
+	if r.Key, err = r.read(); err == nil {
+		r.Value, err = r.read()
+	}
+	if err != nil {
+		*failure = err
+	}
+	return err == nil
+}
+
+func (r *run) read() (string, error) {
+	n, err := binary.ReadUvarint(r.file)
+	if err != nil {
+		return "", err
+	}
+	if b, err := r.file.Peek(int(n)); err == nil {
+		text := string(b)
+		_, err = r.file.Discard(len(b))
+		return text, err
+	}
+	b := make([]byte, n)
+	_, err = io.ReadFull(r.file, b)
+	return string(b), err
+}
+
+type runs []*run
+
+func (h *runs) Len() int           { return len(*h) }
+func (h *runs) Less(i, j int) bool { return compare((*h)[i].Pair, (*h)[j].Pair) < 0 }
+func (h *runs) Swap(i, j int)      { (*h)[i], (*h)[j] = (*h)[j], (*h)[i] }
+func (h *runs) Push(any)           { panic("runs are never added") }
+
+func (h *runs) Pop() any {
+	*h = (*h)[:len(*h)-1]
+	return nil
+}
