@@ -55,7 +55,7 @@ func appendBool(b []byte, set bool) []byte {
 
 func damaged(r *wire.Reader, where string) error {
 	if err := r.Err(); err != nil {
-		return fmt.Errorf("%w: %w in %s", store.ErrDamaged, err, where)
+		return fmt.Errorf("%w in %s", err, where)
 	}
 	return nil
 }

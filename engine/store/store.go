@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"iter"
+
+	"github.com/scd/scd/internal/wire"
 )
 
 var (
@@ -16,7 +18,7 @@ var (
 	// the caller starts again from a new view.
 	ErrConflict = errors.New("the store has changed since it was read")
 	// ErrDamaged reports a record that is not what was written.
-	ErrDamaged = errors.New("the store is damaged")
+	ErrDamaged = wire.ErrDamaged
 	// ErrClosed reports the use of a store after Close.
 	ErrClosed = errors.New("the store is closed")
 )

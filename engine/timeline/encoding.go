@@ -1,8 +1,6 @@
 package timeline
 
 import (
-	"fmt"
-
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/wire"
 )
@@ -55,7 +53,7 @@ func DecodeChanges(stored string) ([]Change, error) {
 		}
 		changes, previous = append(changes, c), c.Time
 	}
-	return changes, damaged(&r)
+	return changes, r.Err()
 }
 
 func flag(set bool, bit byte) byte {
@@ -63,13 +61,6 @@ func flag(set bool, bit byte) byte {
 		return bit
 	}
 	return 0
-}
-
-func damaged(r *wire.Reader) error {
-	if err := r.Err(); err != nil {
-		return fmt.Errorf("%w: %w", ErrDamaged, err)
-	}
-	return nil
 }
 
 func encodeSegment(rawBase string, changes []Change) string {
@@ -84,7 +75,7 @@ func (m *Model) decodeSegment(stored string, end Position) (*segment, error) {
 	}
 	r := wire.NewReader(stored)
 	if seg.rawBase = r.Text(); r.Err() != nil {
-		return nil, damaged(&r)
+		return nil, r.Err()
 	}
 	err := seg.base.decode(seg.rawBase)
 	if err == nil {
@@ -133,7 +124,7 @@ func (s *state) decode(stored string) error {
 	copy(s.row, s.life.row)
 	s.row.Set(schema.Cells(r.Text()))
 	s.listing = listing{flags&isListed != 0, schema.Cells(r.Text())}
-	return damaged(&r)
+	return r.Err()
 }
 
 func (l *life) append(b []byte) []byte {

@@ -118,7 +118,7 @@ func (t Timeline) wholeLife(head *segment, seen *recording, from schema.Time) (*
 	}
 	l, r := t.Model.newState().life, wire.NewReader(record.Value)
 	l.read(&r)
-	return &l, damaged(&r)
+	return &l, r.Err()
 }
 
 // firstLife keeps the first life that closes.

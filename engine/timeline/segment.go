@@ -2,16 +2,12 @@ package timeline
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/wire"
 )
-
-// ErrDamaged reports stored records that do not fit together.
-var ErrDamaged = errors.New("the key's stored history is damaged")
 
 // A segment holds the changes past base.at, up to and including end.
 type segment struct {
@@ -95,7 +91,7 @@ func (t Timeline) seekChunk(name string) (*segment, error) {
 	return seg, nil
 }
 
-var errMissingChunk = fmt.Errorf("%w: a chunk is missing", ErrDamaged)
+var errMissingChunk = fmt.Errorf("%w: a chunk is missing", wire.ErrDamaged)
 
 // segmentAt returns the segment in which a change at p belongs.
 func (t Timeline) segmentAt(head *segment, p Position) (*segment, error) {
@@ -143,7 +139,7 @@ func (t Timeline) lifeRecord(from schema.Time) (Record, error) {
 	name := timeName(lifePrefix, from)
 	record, err := t.Archive.Seek(name)
 	if err == nil && record.Name != name {
-		err = fmt.Errorf("%w: the summary of a life is missing", ErrDamaged)
+		err = fmt.Errorf("%w: the summary of a life is missing", wire.ErrDamaged)
 	}
 	return record, err
 }

@@ -6,10 +6,13 @@ package wire
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 )
 
-// ErrMalformed reports a record that ends early or holds an impossible field.
-var ErrMalformed = errors.New("malformed record")
+// ErrDamaged reports records that are not what was written. It is also store.ErrDamaged.
+var ErrDamaged = errors.New("the store is damaged")
+
+var errMalformed = fmt.Errorf("%w: a record is malformed", ErrDamaged)
 
 // AppendUint appends n as a varint.
 func AppendUint(b []byte, n uint64) []byte { return binary.AppendUvarint(b, n) }
@@ -49,10 +52,10 @@ func (r *Reader) Rest() string { return r.rest }
 // Fail marks the record as malformed.
 func (r *Reader) Fail() { r.rest, r.bad = "", true }
 
-// Err returns ErrMalformed if any read failed.
+// Err wraps ErrDamaged if any read failed.
 func (r *Reader) Err() error {
 	if r.bad {
-		return ErrMalformed
+		return errMalformed
 	}
 	return nil
 }

@@ -1,0 +1,134 @@
+package apijson
+
+import (
+	"encoding/base64"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+// Marshal writes an answer. Fields that are zero are written too, and an unset message is null.
+func Marshal(answer proto.Message) []byte {
+	var e encoder
+	if named, ok := answer.(interface{ GetColumns() []string }); ok {
+		for _, name := range named.GetColumns() {
+			e.names = append(e.names, append(appendString(nil, name), ':'))
+		}
+	}
+	if get, ok := answer.(*scdv1.GetResponse); ok {
+		answer = get.GetRow()
+	}
+	return e.message(nil, answer.ProtoReflect())
+}
+
+type encoder struct {
+	names [][]byte // each column's, quoted and with its colon
+}
+
+func (e *encoder) message(b []byte, m protoreflect.Message) []byte {
+	if !m.IsValid() {
+		return append(b, "null"...)
+	}
+	if t, ok := m.Interface().(*timestamppb.Timestamp); ok {
+		return appendTime(b, t)
+	}
+	b = append(b, '{')
+	start, fields := len(b), m.Descriptor().Fields()
+	for i := range fields.Len() {
+		fd := fields.Get(i)
+		if hidden(fd) || ((fd.HasOptionalKeyword() || fd.Enum() != nil) && !m.Has(fd)) {
+			continue
+		}
+		b = append(appendString(comma(b, len(b) > start), string(fd.Name())), ':')
+		if version, ok := m.Interface().(*scdv1.Version); ok && fd.IsList() {
+			b = e.row(b, version.GetValues())
+		} else if fd.IsList() {
+			b = e.list(b, fd, m.Get(fd).List())
+		} else {
+			b = e.single(b, fd, m.Get(fd))
+		}
+	}
+	return append(b, '}')
+}
+
+func comma(b []byte, needed bool) []byte {
+	if needed {
+		return append(b, ',')
+	}
+	return b
+}
+
+func (e *encoder) list(b []byte, fd protoreflect.FieldDescriptor, list protoreflect.List) []byte {
+	b = append(b, '[')
+	for i := range list.Len() {
+		b = e.single(comma(b, i > 0), fd, list.Get(i))
+	}
+	return append(b, ']')
+}
+
+func (e *encoder) single(b []byte, fd protoreflect.FieldDescriptor, v protoreflect.Value) []byte {
+	switch fd.Kind() {
+	case protoreflect.MessageKind:
+		return e.message(b, v.Message())
+	case protoreflect.StringKind:
+		return appendString(b, v.String())
+	case protoreflect.EnumKind:
+		return appendString(b, enumName(fd.Enum(), v.Enum()))
+	case protoreflect.BoolKind:
+		return strconv.AppendBool(b, v.Bool())
+	default: // an integer
+		return append(b, v.String()...)
+	}
+}
+
+func (e *encoder) row(b []byte, values []*scdv1.Value) []byte {
+	b = append(b, '{')
+	for i, v := range values {
+		b = AppendValue(append(comma(b, i > 0), e.names[i]...), v)
+	}
+	return append(b, '}')
+}
+
+// AppendValue appends a value from an answer as plain JSON.
+func AppendValue(b []byte, v *scdv1.Value) []byte {
+	switch v := v.GetKind().(type) {
+	case *scdv1.Value_String_:
+		return appendString(b, v.String_)
+	case *scdv1.Value_Int:
+		return strconv.AppendInt(b, v.Int, 10)
+	case *scdv1.Value_Float:
+		if math.IsNaN(v.Float) || math.IsInf(v.Float, 0) { // JSON has no number for these
+			return appendString(b, jsontext.Float(v.Float).String())
+		}
+		return append(b, jsontext.Float(v.Float).String()...)
+	case *scdv1.Value_Decimal:
+		return append(b, v.Decimal...)
+	case *scdv1.Value_Bool:
+		return strconv.AppendBool(b, v.Bool)
+	case *scdv1.Value_Date:
+		return appendString(b, v.Date)
+	case *scdv1.Value_Timestamp:
+		return appendTime(b, v.Timestamp)
+	case *scdv1.Value_Json:
+		return append(b, v.Json...)
+	case *scdv1.Value_Bytes:
+		return append(base64.StdEncoding.AppendEncode(append(b, '"'), v.Bytes), '"')
+	}
+	return append(b, "null"...)
+}
+
+func appendString(b []byte, s string) []byte {
+	b, _ = jsontext.AppendQuote(b, s) // invalid UTF-8 is replaced
+	return b
+}
+
+func appendTime(b []byte, t *timestamppb.Timestamp) []byte {
+	return append(t.AsTime().AppendFormat(append(b, '"'), time.RFC3339Nano), '"')
+}

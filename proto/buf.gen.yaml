@@ -1,0 +1,15 @@
+# From the root: buf generate --template proto/buf.gen.yaml
+version: v2
+clean: true
+plugins:
+  - local: [go, tool, protoc-gen-go]
+    out: gen
+    opt: paths=source_relative
+  - local: [go, tool, protoc-gen-go-grpc]
+    out: gen
+    opt: paths=source_relative
+  - local: [go, tool, protoc-gen-grpc-gateway]
+    out: gen
+    opt:
+      - paths=source_relative
+      - grpc_api_configuration=proto/http.yaml

@@ -1,0 +1,42 @@
+# The HTTP routes. They stand apart so that the protos import only the well-known types.
+type: google.api.Service
+config_version: 3
+http:
+  rules:
+    - selector: scd.v1.DimensionService.ApplyDimension
+      put: /v1/dimensions/{dimension}
+      body: definition
+    - selector: scd.v1.DimensionService.GetDimension
+      get: /v1/dimensions/{dimension}
+      response_body: definition
+    - selector: scd.v1.DimensionService.ListDimensions
+      get: /v1/dimensions
+    - selector: scd.v1.DimensionService.DropDimension
+      delete: /v1/dimensions/{dimension}
+    - selector: scd.v1.DimensionService.Upsert
+      post: /v1/dimensions/{dimension}:upsert
+      body: "*"
+    - selector: scd.v1.DimensionService.Delete
+      post: /v1/dimensions/{dimension}:delete
+      body: "*"
+    - selector: scd.v1.DimensionService.Snapshot
+      post: /v1/dimensions/{dimension}:snapshot
+      body: "*"
+    - selector: scd.v1.DimensionService.Truncate
+      post: /v1/dimensions/{dimension}:truncate
+      body: "*"
+    - selector: scd.v1.DimensionService.Get
+      get: /v1/dimensions/{dimension}/row
+    - selector: scd.v1.DimensionService.Lookup
+      post: /v1/dimensions/{dimension}:lookup
+      body: "*"
+    - selector: scd.v1.DimensionService.Scan
+      get: /v1/dimensions/{dimension}/rows
+    - selector: scd.v1.DimensionService.History
+      get: /v1/dimensions/{dimension}/history
+    - selector: scd.v1.ReplicationService.Sync
+      post: /v1/dimensions/{dimension}:sync
+      body: "*"
+      additional_bindings:
+        - post: /v1/dimensions:sync
+          body: "*"

@@ -1,0 +1,93 @@
+// Package server serves an engine over gRPC, and over HTTP/JSON through grpc-gateway.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	_ "google.golang.org/grpc/encoding/gzip" // clients may compress
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/reflection"
+
+	"github.com/scd/scd/engine"
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+// maxMessageBytes bounds a gRPC message and an HTTP body.
+const maxMessageBytes = 64 << 20
+
+// Options are what a Server needs beside its engine. The zero value works.
+type Options struct {
+	Log *slog.Logger
+	// Sync brings the destinations up to date with one dimension, or with all if it is "".
+	Sync func(ctx context.Context, dimension string) ([]*scdv1.SyncResult, error)
+}
+
+// A Server answers on both protocols with the same code.
+type Server struct {
+	log    *slog.Logger
+	health *health.Server
+	grpc   *grpc.Server
+	http   *http.Server
+}
+
+// New returns a Server for e.
+func New(e *engine.Engine, options Options) (*Server, error) {
+	s := &Server{log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), health: health.NewServer()}
+	s.grpc = grpc.NewServer(
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.UnaryInterceptor(s.interceptUnary),
+		grpc.StreamInterceptor(s.interceptStream),
+		grpc.WaitForHandlers(true),
+	)
+	local := &localConn{interceptor: s.interceptUnary, methods: map[string]localMethod{}}
+	for _, registrar := range []grpc.ServiceRegistrar{s.grpc, local} {
+		scdv1.RegisterDimensionServiceServer(registrar, &dimensionService{engine: e})
+		scdv1.RegisterReplicationServiceServer(registrar, &replicationService{engine: e, sync: options.Sync})
+	}
+	for name := range s.grpc.GetServiceInfo() {
+		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	reflection.Register(s.grpc)
+
+	handler, err := s.newHandler(local)
+	s.http = &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 30 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	return s, err
+}
+
+// Serve answers until Stop, when it returns nil, or until a listener fails.
+func (s *Server) Serve(grpcListener, httpListener net.Listener) error {
+	ended := make(chan error, 2)
+	go func() { ended <- s.grpc.Serve(grpcListener) }()
+	go func() { ended <- s.http.Serve(httpListener) }()
+	if err := <-ended; !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, grpc.ErrServerStopped) {
+		return err
+	}
+	return nil
+}
+
+// Stop takes no more requests and waits for those in flight. When ctx ends it cancels them.
+func (s *Server) Stop(ctx context.Context) {
+	s.health.Shutdown()
+	defer context.AfterFunc(ctx, s.grpc.Stop)()
+	var wg sync.WaitGroup
+	wg.Go(s.grpc.GracefulStop)
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+	wg.Wait()
+}

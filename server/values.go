@@ -1,0 +1,168 @@
+package server
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+// instantOf returns schema.Forever for an invalid timestamp, which the engine refuses as out of range.
+func instantOf(t *timestamppb.Timestamp) schema.Time {
+	if !t.IsValid() {
+		return schema.Forever
+	}
+	return schema.Time(t.GetSeconds()*1e6 + int64(t.GetNanos()/1e3))
+}
+
+// timeOf returns the time of a write, or nil if the server is to stamp it.
+func timeOf(t *timestamppb.Timestamp) *schema.Time {
+	if t == nil {
+		return nil
+	}
+	return new(instantOf(t))
+}
+
+// timeOr returns a time of a read, or otherwise if it is unset.
+func timeOr(field string, t *timestamppb.Timestamp, otherwise schema.Time) (schema.Time, error) {
+	switch {
+	case t == nil:
+		return otherwise, nil
+	case !t.IsValid():
+		return 0, refuse(engine.InvalidRequest, "%s is outside the years 1 to 9999", field)
+	}
+	return instantOf(t), nil
+}
+
+func timestampOf(t schema.Time) *timestamppb.Timestamp {
+	if t == schema.Forever {
+		return nil
+	}
+	return timestamppb.New(t.UTC())
+}
+
+func literalOf(v *scdv1.Value) schema.Literal {
+	switch v := v.GetKind().(type) {
+	case *scdv1.Value_String_:
+		return schema.Literal{Kind: schema.String, Text: v.String_}
+	case *scdv1.Value_Int:
+		return schema.Literal{Kind: schema.Int, Int: v.Int}
+	case *scdv1.Value_Float:
+		return schema.Literal{Kind: schema.Float, Float: v.Float}
+	case *scdv1.Value_Decimal:
+		return schema.Literal{Kind: schema.Decimal, Text: v.Decimal}
+	case *scdv1.Value_Bool:
+		if v.Bool {
+			return schema.Literal{Kind: schema.Bool, Int: 1}
+		}
+		return schema.Literal{Kind: schema.Bool}
+	case *scdv1.Value_Date:
+		return schema.Literal{Kind: schema.Date, Text: v.Date}
+	case *scdv1.Value_Timestamp:
+		return schema.Literal{Kind: schema.Timestamp, Int: int64(instantOf(v.Timestamp))}
+	case *scdv1.Value_Json:
+		return schema.Literal{Kind: schema.JSON, Text: v.Json}
+	case *scdv1.Value_Bytes:
+		return schema.Literal{Kind: schema.Bytes, Text: string(v.Bytes)}
+	}
+	return schema.Literal{}
+}
+
+func keyOf(parts []*scdv1.Value) []schema.Literal {
+	key := make([]schema.Literal, len(parts))
+	for i, part := range parts {
+		key[i] = literalOf(part)
+	}
+	return key
+}
+
+// A row is a Change or a Row.
+type row interface {
+	GetValues() []*scdv1.Value
+	GetColumnIndexes() []uint32
+}
+
+// changesOf returns a change with the values of each row.
+func changesOf[R row](rows []R) []engine.Change {
+	total := 0
+	for _, r := range rows {
+		total += len(r.GetValues())
+	}
+	changes, cells := make([]engine.Change, len(rows)), make([]engine.Cell, 0, total)
+	for i, r := range rows {
+		values, indexes, start := r.GetValues(), r.GetColumnIndexes(), len(cells)
+		if len(indexes) > 0 && len(indexes) != len(values) {
+			changes[i].Unreadable = fmt.Sprintf("there are %d values and %d column_indexes", len(values), len(indexes))
+			continue
+		}
+		for column, v := range values {
+			if len(indexes) > 0 {
+				column = int(indexes[column])
+			}
+			if v.GetKind() != nil {
+				cells = append(cells, engine.Cell{Column: column, Value: literalOf(v)})
+			}
+		}
+		changes[i].Values = cells[start:]
+	}
+	return changes
+}
+
+func columnsOf(s *schema.Schema) []string {
+	columns := make([]string, len(s.Fields))
+	for i := range s.Fields {
+		columns[i] = s.Fields[i].Name
+	}
+	return columns
+}
+
+func versionOf(s *schema.Schema, v *timeline.Version) *scdv1.Version {
+	values, pointers := make([]scdv1.Value, len(v.Values)), make([]*scdv1.Value, len(v.Values))
+	for i, value := range v.Values {
+		setValue(&values[i], s.Fields[i].Type, value)
+		pointers[i] = &values[i]
+	}
+	return &scdv1.Version{
+		Values: pointers, VersionId: v.ID, Deleted: v.Deleted,
+		ValidFrom: timestampOf(v.ValidFrom), ValidTo: timestampOf(v.ValidTo), UpdatedAt: timestampOf(v.UpdatedAt),
+	}
+}
+
+func versionsOf(page *engine.Page) []*scdv1.Version {
+	versions := make([]*scdv1.Version, len(page.Versions))
+	for i := range versions {
+		versions[i] = versionOf(page.Schema, &page.Versions[i])
+	}
+	return versions
+}
+
+var null = &scdv1.Value_Null{}
+
+func setValue(out *scdv1.Value, t schema.Type, v schema.Value) {
+	switch v.Kind() {
+	case schema.Null:
+		out.Kind = null
+	case schema.String:
+		out.Kind = &scdv1.Value_String_{String_: v.Text()}
+	case schema.Int:
+		out.Kind = &scdv1.Value_Int{Int: v.Int()}
+	case schema.Float:
+		out.Kind = &scdv1.Value_Float{Float: v.Float()}
+	case schema.Decimal:
+		out.Kind = &scdv1.Value_Decimal{Decimal: v.Fixed(t.Scale)}
+	case schema.Bool:
+		out.Kind = &scdv1.Value_Bool{Bool: v.Bool()}
+	case schema.Date:
+		out.Kind = &scdv1.Value_Date{Date: v.String()}
+	case schema.Timestamp:
+		out.Kind = &scdv1.Value_Timestamp{Timestamp: timestampOf(schema.Time(v.Int()))}
+	case schema.JSON:
+		out.Kind = &scdv1.Value_Json{Json: v.Text()}
+	case schema.Bytes:
+		out.Kind = &scdv1.Value_Bytes{Bytes: []byte(v.Text())}
+	}
+}
