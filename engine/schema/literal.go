@@ -60,7 +60,7 @@ func (t Type) Parse(l Literal) (Value, error) {
 	switch t.Kind {
 	case String:
 		if l.Kind == String {
-			return makeValue(String, l.Text), nil
+			return StringValue(l.Text), nil
 		}
 	case Int, Float, Decimal:
 		return t.parseNumeric(l)
@@ -141,11 +141,9 @@ func (t Type) parseFloat(text string, n number, isNumber bool) (Value, error) {
 func (t Type) parseBool(l Literal) (Value, error) {
 	switch {
 	case l.Kind == Bool:
-		return intValue(Bool, l.Int&1), nil
-	case l.Kind == String && strings.EqualFold(l.Text, "true"):
-		return intValue(Bool, 1), nil
-	case l.Kind == String && strings.EqualFold(l.Text, "false"):
-		return intValue(Bool, 0), nil
+		return BoolValue(l.Int != 0), nil
+	case l.Kind == String && (strings.EqualFold(l.Text, "true") || strings.EqualFold(l.Text, "false")):
+		return BoolValue(strings.EqualFold(l.Text, "true")), nil
 	}
 	return "", t.mismatch()
 }
@@ -168,7 +166,7 @@ func (t Type) parseTemporal(l Literal) (Value, error) {
 		return "", t.mismatch()
 	}
 	if t.Kind == Timestamp {
-		return intValue(Timestamp, int64(at)), nil
+		return at.Value(), nil
 	}
 	if at%day != 0 {
 		return "", errors.New("has a time of day, which type date would lose")

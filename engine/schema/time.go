@@ -53,4 +53,12 @@ func ParseTime(text string) (Time, error) {
 // UTC returns t as a time.Time.
 func (t Time) UTC() time.Time { return time.UnixMicro(int64(t)).UTC() }
 
+// Value returns t as a timestamp value, and Forever as null.
+func (t Time) Value() Value {
+	if t == Forever {
+		return ""
+	}
+	return intValue(Timestamp, int64(t))
+}
+
 func (t Time) String() string { return t.UTC().Format(time.RFC3339Nano) }

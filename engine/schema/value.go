@@ -58,6 +58,17 @@ func floatValue(f float64) Value {
 	return wordValue(Float, bits.ReverseBytes64(math.Float64bits(f)))
 }
 
+// StringValue returns s, which must be valid UTF-8, as a value.
+func StringValue(s string) Value { return makeValue(String, s) }
+
+// BoolValue returns b as a value.
+func BoolValue(b bool) Value {
+	if b {
+		return intValue(Bool, 1)
+	}
+	return intValue(Bool, 0)
+}
+
 // readValue consumes one value. Null is stored as a zero byte.
 func readValue(r *wire.Reader) Value {
 	start := r.Rest()

@@ -1,0 +1,93 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/apijson"
+)
+
+const defaultServer = "127.0.0.1:7070"
+
+// A client is what a command that talks to a server runs with.
+type client struct {
+	dimensions  scdv1.DimensionServiceClient
+	replication scdv1.ReplicationServiceClient
+	in          io.Reader
+	out         io.Writer
+	json        bool
+}
+
+// asClient gives cmd the client flags, and has it call run.
+func asClient(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
+	var c client
+	address := cmd.Flags().String("server", defaultServer, "the server's gRPC `address`")
+	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON, as the HTTP API does")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		conn, err := grpc.NewClient(*address,
+			grpc.WithTransportCredentials(insecure.NewCredentials()),
+			grpc.WithDisableServiceConfig(), // no DNS look-up beyond the address
+			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+			grpc.WithUnaryInterceptor(plainErrors),
+		)
+		if err != nil {
+			return fmt.Errorf("--server: %w", err)
+		}
+		defer conn.Close()
+		c.dimensions, c.replication = scdv1.NewDimensionServiceClient(conn), scdv1.NewReplicationServiceClient(conn)
+		c.in, c.out = cmd.InOrStdin(), cmd.OutOrStdout()
+		return run(cmd.Context(), &c, args)
+	}
+	return cmd
+}
+
+// plainErrors leaves only the message of a status.
+func plainErrors(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	switch st := status.Convert(invoke(ctx, method, request, reply, conn, options...)); {
+	case st.Code() == codes.OK:
+		return nil
+	case st.Code() == codes.Unavailable && len(st.Details()) == 0:
+		return fmt.Errorf("no answer from %s: start `scd serve`, or give its gRPC address with --server (%s)", conn.Target(), st.Message())
+	default:
+		return errors.New(st.Message())
+	}
+}
+
+func (c *client) printJSON(m proto.Message) error {
+	_, err := c.out.Write(append(apijson.Marshal(m), '\n'))
+	return err
+}
+
+// keyOf sends the parts as strings, which the server reads as their columns' types.
+func keyOf(parts []string) []*scdv1.Value {
+	key := make([]*scdv1.Value, len(parts))
+	for i, part := range parts {
+		key[i] = &scdv1.Value{Kind: &scdv1.Value_String_{String_: part}}
+	}
+	return key
+}
+
+// A timeFlag is a pflag.Value.
+type timeFlag struct{ time *timestamppb.Timestamp }
+
+func (f *timeFlag) Set(text string) (err error) {
+	if f.time, err = apijson.ParseTime(text); err != nil {
+		return fmt.Errorf("it %w", err)
+	}
+	return nil
+}
+
+func (*timeFlag) String() string { return "" }
+func (*timeFlag) Type() string   { return "time" }

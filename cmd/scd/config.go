@@ -1,0 +1,130 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+)
+
+// config is what the server runs with. A flag beats a variable, which beats the file.
+type config struct {
+	Data      string `yaml:"data"`
+	GRPC      string `yaml:"grpc"`
+	HTTP      string `yaml:"http"`
+	LogLevel  string `yaml:"log_level"`
+	LogFormat string `yaml:"log_format"`
+
+	Parquet   parquetConfig    `yaml:"parquet"`
+	Snowflake *snowflakeConfig `yaml:"snowflake"`
+
+	file string
+}
+
+type parquetConfig struct {
+	Dir      string        `yaml:"dir"`
+	Interval time.Duration `yaml:"interval"`
+}
+
+type snowflakeConfig struct {
+	Account        string        `yaml:"account"`
+	User           string        `yaml:"user"`
+	PrivateKeyFile string        `yaml:"private_key_file"`
+	PassphraseFile string        `yaml:"passphrase_file"`
+	Role           string        `yaml:"role"`
+	Warehouse      string        `yaml:"warehouse"`
+	Database       string        `yaml:"database"`
+	Schema         string        `yaml:"schema"`
+	URL            string        `yaml:"url"`
+	Interval       time.Duration `yaml:"interval"`
+}
+
+func (c *config) bind(flags *pflag.FlagSet, data string) {
+	flags.StringVar(&c.Data, "data", data, "the `folder` that holds the store")
+	flags.StringVar(&c.GRPC, "grpc", defaultServer, "the `address` to serve gRPC on")
+	flags.StringVar(&c.HTTP, "http", "127.0.0.1:7080", "the `address` to serve HTTP on")
+	flags.StringVar(&c.Parquet.Dir, "parquet", "", "replicate to Parquet files in this `folder`")
+	flags.StringVar(&c.LogLevel, "log-level", "info", "debug, info, warn or error")
+	flags.StringVar(&c.LogFormat, "log-format", "text", "text or json")
+	flags.StringVar(&c.file, "config", "", "a YAML `file` with these settings, and those for Snowflake")
+}
+
+// load reads the file, if there is one, under the flags that were given.
+func (c *config) load(flags *pflag.FlagSet) error {
+	if c.file == "" {
+		return nil
+	}
+	given := map[*pflag.Flag]string{}
+	flags.Visit(func(f *pflag.Flag) { given[f] = f.Value.String() })
+	if err := c.read(); err != nil {
+		return fmt.Errorf("config %s: %w", c.file, err)
+	}
+	for f, value := range given {
+		if err := f.Value.Set(value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var unknownKey = regexp.MustCompile(`field (.*) not found in type \S+`)
+
+func (c *config) read() error {
+	text, err := os.ReadFile(c.file)
+	if err != nil {
+		return err
+	}
+	data := c.Data
+	c.Data = ""
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	err = decoder.Decode(c)
+	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return errors.New(unknownKey.ReplaceAllString(strings.Join(mismatch.Errors, "; "), "unknown key $1"))
+	} else if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if more := new(any); !errors.Is(decoder.Decode(more), io.EOF) && *more != nil {
+		return errors.New("the file holds more than one document")
+	}
+
+	paths, interval := []*string{&c.Data, &c.Parquet.Dir}, c.Parquet.Interval
+	if s := c.Snowflake; s != nil {
+		paths, interval = append(paths, &s.PrivateKeyFile, &s.PassphraseFile), min(interval, s.Interval)
+	}
+	for _, path := range paths {
+		if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(filepath.Dir(c.file), *path)
+		}
+	}
+	if c.Data == "" {
+		c.Data = data
+	}
+	if interval < 0 {
+		return errors.New("an interval is negative")
+	}
+	return nil
+}
+
+func (c *config) logger(w io.Writer) (*slog.Logger, error) {
+	var level slog.Level
+	if level.UnmarshalText([]byte(c.LogLevel)) != nil {
+		return nil, fmt.Errorf("the log level %q is not one of debug, info, warn, error", c.LogLevel)
+	}
+	switch options := (&slog.HandlerOptions{Level: level}); c.LogFormat {
+	case "text":
+		return slog.New(slog.NewTextHandler(w, options)), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(w, options)), nil
+	}
+	return nil, fmt.Errorf("the log format %q is not text or json", c.LogFormat)
+}

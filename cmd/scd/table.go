@@ -1,0 +1,72 @@
+package main
+
+import (
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/apijson"
+)
+
+// printTable aligns the cells of rows.
+func printTable(w io.Writer, rows [][]string) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
+}
+
+// versionRows returns a header and a row for each version.
+func versionRows(columns []string, versions []*scdv1.Version) [][]string {
+	rows := [][]string{slices.Concat([]string{"valid_from", "valid_to"}, columns)}
+	anyDeleted := slices.ContainsFunc(versions, (*scdv1.Version).GetDeleted)
+	if anyDeleted {
+		rows[0] = append(rows[0], "deleted")
+	}
+	for _, v := range versions {
+		row := []string{showTime(v.GetValidFrom()), showTime(v.GetValidTo())}
+		for _, value := range v.GetValues() {
+			row = append(row, showValue(value))
+		}
+		if anyDeleted {
+			row = append(row, strconv.FormatBool(v.GetDeleted()))
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func showTime(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return "-"
+	}
+	return strings.TrimSuffix(t.AsTime().Format(time.RFC3339Nano), "T00:00:00Z")
+}
+
+// showValue quotes text that could be mistaken for something else, or drive the terminal.
+func showValue(v *scdv1.Value) string {
+	text := string(apijson.AppendValue(nil, v))
+	switch kind := v.GetKind().(type) {
+	case *scdv1.Value_String_:
+		if text = kind.String_; text == "" || text == "null" || text != strings.TrimSpace(text) {
+			return strconv.Quote(text)
+		}
+	case *scdv1.Value_Json:
+	default:
+		return strings.Trim(text, `"`)
+	}
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}

@@ -1,0 +1,21 @@
+# scd serve --config examples/scd.yaml
+# Every key is optional. Paths are relative to this file.
+data: ../scd-data
+grpc: 127.0.0.1:7070
+http: 127.0.0.1:7080
+log_level: info
+log_format: text
+
+parquet:
+  dir: ../scd-data/parquet
+  interval: 5s
+
+# snowflake:
+#   account: myorg-myaccount
+#   user: SCD
+#   private_key_file: rsa_key.p8
+#   role: SCD_WRITER
+#   warehouse: LOADING
+#   database: ANALYTICS
+#   schema: DIMENSIONS
+#   interval: 5m

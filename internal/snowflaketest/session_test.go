@@ -1,0 +1,72 @@
+//go:build cgo
+
+package snowflaketest
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/scd/scd/internal/ducktest"
+)
+
+func newSession(t *testing.T) (*Server, func(string) error) {
+	server := Start(t)
+	s := &session{server: server, conn: must(server.DB.Conn(t.Context())), stages: map[string]string{}}
+	server.sessions["test"] = s
+	return server, func(statement string) error {
+		_, err := s.run(t.Context(), statement, nil, false)
+		return err
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	_, run := newSession(t)
+	const insert = `MERGE INTO t USING (SELECT 1 AS k) AS s ON FALSE WHEN NOT MATCHED THEN INSERT (k) VALUES (s.k)`
+	for _, statement := range []string{
+		`CREATE TABLE t (k NUMBER(9,0), "lower" TEXT, v VARIANT)`, `CREATE TEMPORARY STAGE s`, insert, insert, `SELECT "lower" FROM "T"`,
+	} {
+		if err := run(statement); err != nil {
+			t.Fatal(statement, err)
+		}
+	}
+	for statement, want := range map[string]string{
+		`SELECT lower FROM t`:                    "not found",
+		`SELECT k FROM "t"`:                      "does not exist",
+		`CREATE TABLE u (order TEXT)`:            "unexpected ORDER",
+		`CREATE TABLE u ("CURRENT_DATE" DATE)`:   "cannot be used",
+		`CREATE TABLE u (k HUGEINT)`:             "unexpected HUGEINT",
+		`UPDATE t SET v = 'text'`:                "STRUCT",
+		`UPDATE t SET k = ?`:                     "bind variables",
+		`DELETE FROM t RETURNING k`:              "unexpected RETURNING",
+		`SELECT 1; SELECT 2`:                     "unexpected ;",
+		`VACUUM`:                                 "unexpected VACUUM",
+		`PUT 'file:///x' @s AUTOCOMPRESS = TRUE`: "knows only",
+		`PUT 'file:///x' @other`:                 "does not exist",
+		`COPY INTO t FROM @s FILES = ('x') FILE_FORMAT = (TYPE = PARQUET)`:            "knows only",
+		`MERGE INTO t USING t AS s ON TRUE WHEN NOT MATCHED BY SOURCE THEN DELETE`:    "unexpected BY",
+		`MERGE INTO t USING t AS s ON t.k = s.k WHEN MATCHED THEN UPDATE SET k = s.k`: "more than once",
+	} {
+		if err := run(statement); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: want %q, got %v", statement, want, err)
+		}
+	}
+}
+
+func TestDDLCommitsAndTheEndOfASessionRollsBack(t *testing.T) {
+	server, run := newSession(t)
+	insert := func(k string) string {
+		return `MERGE INTO t USING (SELECT 1) AS s ON FALSE WHEN NOT MATCHED THEN INSERT (k) VALUES (` + k + `)`
+	}
+	for _, statement := range []string{
+		`CREATE TABLE t (k NUMBER(9,0))`, `BEGIN`, insert("1"), `CREATE TEMPORARY TABLE u (k TEXT)`, `ROLLBACK`, `BEGIN`, `BEGIN`, insert("2"),
+	} {
+		if err := run(statement); err != nil {
+			t.Fatal(statement, err)
+		}
+	}
+	server.EndSessions()
+	if rows := ducktest.Rows(t, server.DB, "T"); !slices.Equal(rows, []string{"1"}) {
+		t.Fatal(rows)
+	}
+}

@@ -1,0 +1,130 @@
+//go:build cgo
+
+package replicate_test
+
+import (
+	"database/sql"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/scd/scd/internal/ducktest"
+	"github.com/scd/scd/replicate"
+	"github.com/scd/scd/replicate/parquet"
+)
+
+type folder struct {
+	t   *testing.T
+	dir string
+	db  *sql.DB
+}
+
+func newFolder(t *testing.T) place { return &folder{t, t.TempDir(), ducktest.Open(t)} }
+
+func (f *folder) open() replicate.Destination {
+	d, err := parquet.New(f.dir)
+	must(f.t, err)
+	return d
+}
+
+func (f *folder) tables(dimension string) (current, history []string) {
+	read := func(table string) []string {
+		return ducktest.Rows(f.t, f.db, ducktest.Parquet(filepath.Join(f.dir, dimension, table)))
+	}
+	return read("current"), read("history")
+}
+
+func (f *folder) dropHistory(dimension string) {
+	must(f.t, os.RemoveAll(filepath.Join(f.dir, dimension, "history")))
+}
+
+func (f *folder) files() map[string]os.FileInfo {
+	paths, err := filepath.Glob(filepath.Join(f.dir, "*", "*", "*"))
+	must(f.t, err)
+	files := map[string]os.FileInfo{}
+	for _, path := range paths {
+		files[filepath.ToSlash(path[len(f.dir):])], err = os.Stat(path)
+		must(f.t, err)
+	}
+	return files
+}
+
+func TestParquetRewritesOnlyFilesWithChangedKeys(t *testing.T) {
+	f := newFolder(t).(*folder)
+	r := newRig(t, f)
+	r.define("d", 1, "id int", "a int")
+	r.write("d", manyRows(9000)...)
+	r.syncAndCompare("d")
+	before := f.files()
+	r.write("d", row{"5000", "1"}, row{"1", "0"})
+	r.syncAndCompare("d")
+	var rewritten []string
+	for name, info := range f.files() {
+		if !os.SameFile(info, before[name]) {
+			rewritten = append(rewritten, name)
+		}
+	}
+	slices.Sort(rewritten)
+	if want := []string{"/d/current/part-000001.parquet", "/d/history/part-000001.parquet"}; len(before) != 6 || !slices.Equal(rewritten, want) {
+		t.Fatalf("of %d files, %v were rewritten", len(before), rewritten)
+	}
+}
+
+func TestParquetColumns(t *testing.T) {
+	f := newFolder(t).(*folder)
+	r := newRig(t, f)
+	r.define("d", 1, "Zone Id int", "price decimal(12,2) 6", "j json", "day date")
+	r.syncAndCompare("d")
+	got := ducktest.Rows(t, f.db, "(SELECT string_agg(column_name || ' ' || column_type, ', ') FROM (DESCRIBE FROM "+ducktest.Parquet(f.dir+"/d/history")+"))")
+	const zoned = " TIMESTAMP WITH TIME ZONE, "
+	want := `"Zone Id BIGINT, price DECIMAL(12,2), current_price DECIMAL(12,2), j JSON, day DATE, scd_version_id VARCHAR, ` +
+		"scd_valid_from" + zoned + "scd_valid_to" + zoned + "scd_updated_at" + zoned + `scd_is_current BOOLEAN, scd_is_deleted BOOLEAN"`
+	if got[0] != want || len(f.files()) != 2 {
+		t.Fatal(got, f.files())
+	}
+}
+
+// Readers skip a file by its statistics, so those must not mislead.
+func TestParquetStatistics(t *testing.T) {
+	f := newFolder(t).(*folder)
+	r := newRig(t, f)
+	r.define("d", 1, "id int", "f float", "n decimal(9,2)", "s string")
+	long := strings.Repeat("z", 5000)
+	r.write("d", row{"1", "NaN", "-1", long}, row{"2", "2", "2", ""}, row{"3", "-3", "-300", "é"})
+	r.syncAndCompare("d")
+	for _, filter := range []string{"f = 2", "f < -1", "isnan(f)", "n < -2", "n > 0", "s = '" + long + "'", "s = ''", "s = 'é'"} {
+		if rows := ducktest.Rows(t, f.db, ducktest.Parquet(f.dir+"/d/current")+" WHERE "+filter); len(rows) != 1 {
+			t.Errorf("%.20s finds %d rows", filter, len(rows))
+		}
+	}
+}
+
+func TestParquetRecoversFromASyncThatDiesBeforeItsCheckpoint(t *testing.T) {
+	f := newFolder(t).(*folder)
+	r := newRig(t, f)
+	r.define("d", 1, "id int", "a int")
+	r.write("d", row{"1", "1"})
+	r.syncAndCompare("d")
+	checkpoint := filepath.Join(f.dir, "d", "checkpoint.json")
+	old, err := os.ReadFile(checkpoint)
+	must(t, err)
+	r.write("d", row{"1", "2"})
+	r.syncAndCompare("d")
+	must(t, os.WriteFile(checkpoint, old, 0o600))
+	r.write("d", row{"2", "1"})
+	r.restart()
+	r.syncAndCompare("d")
+}
+
+func TestParquetLeavesAStrangersFileAlone(t *testing.T) {
+	f := newFolder(t).(*folder)
+	r := newRig(t, f)
+	r.define("d", 1, "id int")
+	r.syncAndCompare("d")
+	must(t, os.WriteFile(filepath.Join(f.dir, "d", "current", "mine.parquet"), []byte("x"), 0o600))
+	if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), "mine.parquet") || len(f.files()) != 3 {
+		t.Fatal(err, f.files())
+	}
+}

@@ -1,0 +1,190 @@
+//go:build cgo
+
+package replicate_test
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store/badgerstore"
+	"github.com/scd/scd/internal/ducktest"
+	"github.com/scd/scd/replicate"
+)
+
+func TestMain(m *testing.M) {
+	_ = os.Setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
+	os.Exit(m.Run())
+}
+
+var quiet = slog.New(slog.DiscardHandler)
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A place is where a destination keeps its tables.
+type place interface {
+	// open returns a destination as a new process would.
+	open() replicate.Destination
+	// tables returns a dimension's rows, as ducktest spells them.
+	tables(dimension string) (current, history []string)
+	dropHistory(dimension string)
+}
+
+// A rig is an engine that replicates to a place.
+type rig struct {
+	t           *testing.T
+	engine      *engine.Engine
+	place       place
+	replicator  *replicate.Replicator
+	hardDeletes schema.HardDeletes
+	clock       schema.Time
+	syncs       int
+}
+
+func newRig(t *testing.T, p place) *rig {
+	s, err := badgerstore.Open(t.TempDir(), quiet)
+	must(t, err)
+	e, err := engine.Open(t.Context(), s, engine.Options{})
+	must(t, err)
+	t.Cleanup(func() {
+		e.Close()
+		must(t, s.Close())
+	})
+	r := &rig{t: t, engine: e, place: p}
+	r.restart()
+	return r
+}
+
+func (r *rig) restart() {
+	r.replicator = replicate.New(r.engine, quiet, replicate.Target{Name: "test", Destination: r.place.open()})
+}
+
+func (r *rig) background(run func(context.Context)) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		run(r.t.Context())
+	}()
+	r.t.Cleanup(func() { <-done })
+}
+
+// define takes columns as "name type" or "name type scd". The first few are the key.
+func (r *rig) define(name string, keyParts int, columns ...string) {
+	d := schema.Definition{Name: name, HardDeletes: r.hardDeletes}
+	for i, text := range columns {
+		words, c := strings.Fields(text), schema.Column{SCD: 2}
+		if scd, err := strconv.Atoi(words[len(words)-1]); err == nil {
+			words, c.SCD = words[:len(words)-1], scd
+		}
+		c.Name = strings.Join(words[:len(words)-1], " ")
+		must(r.t, c.Type.UnmarshalText([]byte(words[len(words)-1])))
+		if d.Columns = append(d.Columns, c); i < keyParts {
+			d.Key = append(d.Key, c.Name)
+		}
+	}
+	_, _, err := r.engine.Apply(r.t.Context(), d, false)
+	must(r.t, err)
+}
+
+// A row holds strings, json and nil, for the dimension's first columns.
+type (
+	row  []any
+	json string
+)
+
+func cells(values row) []engine.Cell {
+	all := make([]engine.Cell, len(values))
+	for i, value := range values {
+		all[i].Column = i
+		switch v := value.(type) {
+		case string:
+			all[i].Value = schema.Literal{Kind: schema.String, Text: v}
+		case json:
+			all[i].Value = schema.Literal{Kind: schema.JSON, Text: string(v)}
+		}
+	}
+	return all
+}
+
+// write upserts rows, later than all before.
+func (r *rig) write(dimension string, rows ...row) {
+	r.clock++
+	var changes []engine.Change
+	for _, values := range rows {
+		changes = append(changes, engine.Change{Time: new(r.clock), Values: cells(values)})
+	}
+	r.commit(dimension, changes...)
+}
+
+func (r *rig) commit(dimension string, changes ...engine.Change) {
+	s, err := r.engine.Dimension(r.t.Context(), dimension)
+	must(r.t, err)
+	batch := &engine.Batch{Changes: changes}
+	for _, c := range s.Columns {
+		batch.Columns = append(batch.Columns, c.Name)
+	}
+	_, err = r.engine.Upsert(r.t.Context(), dimension, batch)
+	must(r.t, err)
+}
+
+func (r *rig) sync(dimension string) error {
+	_, err := r.replicator.Sync(r.t.Context(), dimension)
+	return err
+}
+
+func (r *rig) syncAndCompare(dimension string) replicate.Result {
+	r.t.Helper()
+	results, err := r.replicator.Sync(r.t.Context(), dimension)
+	must(r.t, err)
+	r.syncs++
+	r.compare(dimension)
+	return results[0]
+}
+
+func (r *rig) compare(dimension string) {
+	r.t.Helper()
+	current, history := r.place.tables(dimension)
+	wantCurrent, wantHistory := r.expected(dimension)
+	for _, pair := range [][2][]string{{current, wantCurrent}, {history, wantHistory}} {
+		if !slices.Equal(pair[0], pair[1]) {
+			r.t.Fatalf("the destination has\n%.3000s\nand the engine\n%.3000s", strings.Join(pair[0], "\n"), strings.Join(pair[1], "\n"))
+		}
+	}
+}
+
+// expected returns what the tables should hold.
+func (r *rig) expected(dimension string) (current, history []string) {
+	for paging := (engine.Paging{}); ; {
+		page, err := r.engine.History(r.t.Context(), dimension, engine.HistoryQuery{From: schema.MinTime, To: schema.Forever}, paging)
+		must(r.t, err)
+		for _, v := range page.Versions {
+			var texts []string
+			for _, value := range append(v.Values, schema.StringValue(v.ID), v.ValidFrom.Value(), v.ValidTo.Value(), v.UpdatedAt.Value()) {
+				if texts = append(texts, value.String()); value.Kind() == schema.String {
+					texts[len(texts)-1] = strconv.Quote(value.Text())
+				}
+			}
+			isCurrent := v.ValidTo == schema.Forever && !v.Deleted
+			if isCurrent {
+				current = append(current, strings.Join(texts, ducktest.Separator))
+			}
+			history = append(history, strings.Join(append(texts, strconv.FormatBool(isCurrent), strconv.FormatBool(v.Deleted)), ducktest.Separator))
+		}
+		if paging.Token = page.NextToken; paging.Token == "" {
+			slices.Sort(current)
+			slices.Sort(history)
+			return current, history
+		}
+	}
+}

@@ -1,0 +1,153 @@
+//go:build cgo
+
+package replicate_test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
+	"github.com/scd/scd/replicate"
+)
+
+// TestDestinations is the suite that every destination must pass.
+func TestDestinations(t *testing.T) {
+	for kind, newPlace := range map[string]func(*testing.T) place{"parquet": newFolder, "snowflake": newAccount} {
+		for name, test := range map[string]func(*testing.T, *rig){
+			"EveryType": everyType, "AwkwardNames": awkwardNames, "EmptyTables": emptyTables, "RandomWrites": randomWrites,
+			"AnotherStore": anotherStore, "DefinedAgain": definedAgain, "DroppedTable": droppedTable, "Schedule": schedule,
+		} {
+			t.Run(kind+"/"+name, func(t *testing.T) { test(t, newRig(t, newPlace(t))) })
+		}
+	}
+}
+
+func everyType(t *testing.T, r *rig) {
+	r.define("d", 2, "id string", "day date", "i int", "f float", "n decimal(38,4)", "small decimal(2,2)", "b bool", "at timestamp", "j json", "raw bytes")
+	r.write("d",
+		row{"", "0001-01-01", "-9223372036854775808", "NaN", "-" + strings.Repeat("9", 34) + ".9999", "-0.5", "true", "0001-01-01", json(`{"a":[1.5,null]}`), ""},
+		row{`\N`, "9999-12-31", "9223372036854775807", "-Inf", strings.Repeat("9", 34), "0", "false", "9999-12-31T23:59:59.999999Z", "text", "AP8="},
+		row{"'; DROP TABLE D; --", "1969-12-31", "0", "5e-324", "0.0001", "0.99", nil, "1969-12-31T23:59:59.999999Z", json(`12345678901234567890`), nil},
+		row{"é\x00😀", "1970-01-01"}, row{"a", "1970-01-02"}, row{"A", "1970-01-02"},
+	)
+	r.syncAndCompare("d")
+	r.write("d", row{"", "0001-01-01", "1"}, row{"a", "1970-01-02", nil, "1.5", nil, nil, nil, nil, json("[]")})
+	r.syncAndCompare("d")
+}
+
+func awkwardNames(t *testing.T, r *rig) {
+	r.define("table", 1, "order int", "date int 6", "localtime int", "GICS Sector int", `a "b",c? int`, "ünï.x int 3", "SINCE int", "C0 int")
+	r.write("table", row{"1", "2", "3", "4", "5", "6", "7", "8"})
+	r.syncAndCompare("table")
+	r.write("table", row{"1", "3", "4", "5", "6", "7", "8", "9"})
+	r.restart()
+	r.syncAndCompare("table")
+}
+
+func emptyTables(t *testing.T, r *rig) {
+	r.define("d", 1, "id int")
+	r.syncAndCompare("d")
+	r.write("d", row{"1"})
+	r.syncAndCompare("d")
+	// A delete in the same instant takes away the key's only version.
+	r.commit("d", engine.Change{Op: timeline.Delete, Time: new(r.clock), Values: cells(row{"1"})})
+	r.syncAndCompare("d")
+}
+
+// Late changes, sweeps and lives open, close, rewrite and remove versions.
+func randomWrites(t *testing.T, r *rig) {
+	random := rand.New(rand.NewPCG(3, 4))
+	r.hardDeletes = schema.DeletesNewRecord
+	r.define("d", 1, "id int", "a int", "b int 1")
+	number := func(n int) string { return fmt.Sprint(random.IntN(n)) }
+	for range 25 {
+		at := new(schema.Time(random.IntN(30)))
+		if random.IntN(8) == 0 {
+			_, err := r.engine.Truncate(t.Context(), "d", engine.Sweep{Time: at})
+			must(t, err)
+		}
+		for range random.IntN(12) {
+			c := engine.Change{Time: new(schema.Time(random.IntN(30))), Values: cells(row{number(5), number(2), number(2)}[:1+random.IntN(3)])}
+			if random.IntN(6) == 0 {
+				c.Op = timeline.Delete
+			}
+			r.commit("d", c)
+		}
+		if random.IntN(5) == 0 {
+			r.restart()
+		}
+		if result := r.syncAndCompare("d"); result.Full && r.syncs > 1 {
+			t.Fatal("a later sync copied everything")
+		}
+	}
+}
+
+func anotherStore(t *testing.T, r *rig) {
+	r.define("d", 1, "id int")
+	r.write("d", row{"1"})
+	r.syncAndCompare("d")
+	other := newRig(t, r.place)
+	other.define("d", 1, "id int")
+	other.define("e", 1, "id int")
+	if results, err := other.replicator.Sync(t.Context(), ""); !errors.Is(err, replicate.ErrOtherStore) || len(results) != 1 {
+		t.Fatal(results, err)
+	}
+	r.compare("d")
+	other.compare("e")
+}
+
+func definedAgain(t *testing.T, r *rig) {
+	for _, id := range []string{"1", "2"} {
+		r.define("d", 1, "id int")
+		r.write("d", row{id})
+		if !r.syncAndCompare("d").Full {
+			t.Fatal("the new dimension was not copied whole")
+		}
+		must(t, r.engine.Drop(t.Context(), "d"))
+	}
+}
+
+func droppedTable(t *testing.T, r *rig) {
+	r.define("d", 1, "id int")
+	r.write("d", row{"1"}, row{"2"})
+	r.syncAndCompare("d")
+	r.place.dropHistory("d")
+	r.restart()
+	r.syncAndCompare("d")
+}
+
+func schedule(t *testing.T, r *rig) {
+	r.define("d", 1, "id int")
+	synced := make(signal)
+	target := replicate.Target{Name: "test", Destination: r.place.open(), Interval: time.Millisecond}
+	r.background(replicate.New(r.engine, slog.New(slog.NewTextHandler(synced, nil)), target).Run)
+	<-synced
+	r.write("d", row{"1"})
+	<-synced
+	r.compare("d")
+}
+
+// A signal is a log that tells of each sync.
+type signal chan struct{}
+
+func (s signal) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "msg=synced") {
+		s <- struct{}{}
+	}
+	return len(line), nil
+}
+
+func manyRows(count int) []row {
+	rows := make([]row, count)
+	for i := range rows {
+		rows[i] = row{fmt.Sprint(i), "0"}
+	}
+	return rows
+}
