@@ -13,7 +13,7 @@ import (
 	"github.com/scd/scd/internal/quote"
 )
 
-// Current, as the time of a read, finds the open version.
+// Current is the time at which a read finds the open version.
 const Current = schema.MaxTime
 
 const (

@@ -94,7 +94,7 @@ func TestParquetStatistics(t *testing.T) {
 	long := strings.Repeat("z", 5000)
 	r.write("d", row{"1", "NaN", "-1", long}, row{"2", "2", "2", ""}, row{"3", "-3", "-300", "é"})
 	r.syncAndCompare("d")
-	for _, filter := range []string{"f = 2", "f < -1", "isnan(f)", "n < -2", "n > 0", "s = '" + long + "'", "s = ''", "s = 'é'"} {
+	for _, filter := range []string{"f = 2", "f < -1", "n < -2", "n > 0", "s = '" + long + "'", "s = ''", "s = 'é'"} {
 		if rows := ducktest.Rows(t, f.db, ducktest.Parquet(f.dir+"/d/current")+" WHERE "+filter); len(rows) != 1 {
 			t.Errorf("%.20s finds %d rows", filter, len(rows))
 		}

@@ -96,7 +96,8 @@ func TestSnowflakeSurvivesAFaultAtEveryStatement(t *testing.T) {
 	for _, fault := range []snowflaketest.Fault{snowflaketest.Refuse, snowflaketest.LoseReply} {
 		for _, later := range []bool{false, true} {
 			n := 0
-			for ; failNth(r, a, fmt.Sprintf("d%d_%v_%d", fault, later, n), fault, later, n); n++ {
+			for failNth(r, a, fmt.Sprintf("d%d_%v_%d", fault, later, n), fault, later, n) {
+				n++
 			}
 			if n < 10 {
 				t.Fatalf("only %d faults fired", n)

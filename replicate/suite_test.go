@@ -29,7 +29,7 @@ func TestDestinations(t *testing.T) {
 	}
 }
 
-func everyType(t *testing.T, r *rig) {
+func everyType(_ *testing.T, r *rig) {
 	r.define("d", 2, "id string", "day date", "i int", "f float", "n decimal(38,4)", "small decimal(2,2)", "b bool", "at timestamp", "j json", "raw bytes")
 	r.write("d",
 		row{"", "0001-01-01", "-9223372036854775808", "NaN", "-" + strings.Repeat("9", 34) + ".9999", "-0.5", "true", "0001-01-01", json(`{"a":[1.5,null]}`), ""},
@@ -42,7 +42,7 @@ func everyType(t *testing.T, r *rig) {
 	r.syncAndCompare("d")
 }
 
-func awkwardNames(t *testing.T, r *rig) {
+func awkwardNames(_ *testing.T, r *rig) {
 	r.define("table", 1, "order int", "date int 6", "localtime int", "GICS Sector int", `a "b",c? int`, "ünï.x int 3", "SINCE int", "C0 int")
 	r.write("table", row{"1", "2", "3", "4", "5", "6", "7", "8"})
 	r.syncAndCompare("table")
@@ -51,7 +51,7 @@ func awkwardNames(t *testing.T, r *rig) {
 	r.syncAndCompare("table")
 }
 
-func emptyTables(t *testing.T, r *rig) {
+func emptyTables(_ *testing.T, r *rig) {
 	r.define("d", 1, "id int")
 	r.syncAndCompare("d")
 	r.write("d", row{"1"})
@@ -114,7 +114,7 @@ func definedAgain(t *testing.T, r *rig) {
 	}
 }
 
-func droppedTable(t *testing.T, r *rig) {
+func droppedTable(_ *testing.T, r *rig) {
 	r.define("d", 1, "id int")
 	r.write("d", row{"1"}, row{"2"})
 	r.syncAndCompare("d")
@@ -123,7 +123,7 @@ func droppedTable(t *testing.T, r *rig) {
 	r.syncAndCompare("d")
 }
 
-func schedule(t *testing.T, r *rig) {
+func schedule(_ *testing.T, r *rig) {
 	r.define("d", 1, "id int")
 	synced := make(signal)
 	target := replicate.Target{Name: "test", Destination: r.place.open(), Interval: time.Millisecond}

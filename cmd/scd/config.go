@@ -93,7 +93,7 @@ func (c *config) read() error {
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if more := new(any); !errors.Is(decoder.Decode(more), io.EOF) && *more != nil {
+	if !errors.Is(decoder.Decode(new(any)), io.EOF) {
 		return errors.New("the file holds more than one document")
 	}
 

@@ -49,8 +49,9 @@ func appendNormalJSON(b []byte, dec *jsontext.Decoder) ([]byte, error) {
 			return nil, errors.New("holds a number whose exponent is too large")
 		}
 		return append(b, n.normal()...), nil
+	default:
+		return append(b, token.String()...), nil
 	}
-	return append(b, token.String()...), nil
 }
 
 // appendNormalItems appends the rest of an array, or of an object with its members sorted.

@@ -12,8 +12,9 @@ type Time int64
 const (
 	day Time = 24 * 60 * 60 * 1e6
 
-	// MinTime and MaxTime are the first and last instants of the years 1 to 9999.
+	// MinTime is the first instant of the year 1.
 	MinTime Time = -62135596800 * 1e6
+	// MaxTime is the last instant of the year 9999.
 	MaxTime Time = 253402300800*1e6 - 1
 	// Forever is the end of a version that is still open.
 	Forever = MaxTime + 1

@@ -123,7 +123,7 @@ func (f *fold) apply(c Change) {
 	f.steps++
 	if l, ok := c.listing(); ok {
 		// The sweeps before this one still go by the old listing.
-		f.pass(c.Position.justBefore())
+		f.pass(c.justBefore())
 		f.listing = l
 		if !f.speaks(l) {
 			f.pass(c.Position)

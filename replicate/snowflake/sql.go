@@ -2,6 +2,7 @@ package snowflake
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/scd/scd/engine/schema"
@@ -159,7 +160,7 @@ func (l *layout) createIncoming() string {
 // merges returns the statements that take both tables to what the incoming table says.
 // Versions are matched by key and start, because imported ids need not be unique.
 func (l *layout) merges(full bool) []string {
-	version := append(l.key[:len(l.key):len(l.key)], l.validFrom)
+	version := slices.Concat(l.key, []column{l.validFrom})
 	var statements []string
 	if full {
 		statements = append(statements, deleteMissing(l.history, version, ""), deleteMissing(l.current, l.key, ""))

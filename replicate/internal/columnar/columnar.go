@@ -23,7 +23,7 @@ const rowGroupBytes = 16 << 20
 // A Writer writes one file.
 type Writer struct {
 	columns []Column
-	file    *parquet.Writer
+	file    *parquet.GenericWriter[any]
 	rows    [1]parquet.Row
 	held    int
 	// Rows and Bytes count what has been written, before compression.
@@ -32,17 +32,15 @@ type Writer struct {
 
 // NewWriter starts a file. Timestamps are in UTC; zoned says whether the file declares that.
 func NewWriter(w io.Writer, columns []Column, zoned bool) *Writer {
-	options := []parquet.WriterOption{parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy)}
 	group := ordered{Group: parquet.Group{}}
 	for _, c := range columns {
 		group.Group[c.Name] = parquet.Optional(node(c.Type, zoned))
 		group.fields = append(group.fields, parquet.Group{c.Name: group.Group[c.Name]}.Fields()...)
-		// Bounds leave NaN out, so a reader that trusts them misses it. Those of JSON only take room.
-		if c.Type.Kind == schema.Float || c.Type.Kind == schema.JSON {
-			options = append(options, parquet.SkipPageBounds(c.Name))
-		}
 	}
-	return &Writer{columns: columns, file: parquet.NewWriter(w, append(options, parquet.NewSchema("scd", group))...)}
+	// Never add SkipPageBounds: it still writes a page index, whose bounds are then all zero.
+	return &Writer{columns: columns, file: parquet.NewGenericWriter[any](w,
+		parquet.NewSchema("scd", group), parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy),
+	)}
 }
 
 // ordered keeps columns in their order, where a Group sorts them by name.

@@ -1,0 +1,103 @@
+version: "2"
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - containedctx
+    - depguard
+    - errorlint
+    - exhaustive
+    - gocritic
+    - misspell
+    - nilerr
+    - nilnil
+    - noctx
+    - nolintlint
+    - revive
+    - rowserrcheck
+    - unconvert
+    - unparam
+    - usestdlibvars
+  settings:
+    exhaustive:
+      default-signifies-exhaustive: true
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    depguard:
+      rules:
+        # Imports point one way: cmd to server and replicate, those to engine, and it to its parts.
+        engine:
+          files: ["**/engine/**"]
+          deny:
+            - {pkg: github.com/scd/scd/server, desc: the engine imports only its parts}
+            - {pkg: github.com/scd/scd/replicate, desc: the engine imports only its parts}
+            - {pkg: github.com/scd/scd/gen, desc: the engine knows no protobuf}
+            - {pkg: github.com/scd/scd/internal/apijson, desc: the engine knows no protobuf}
+            - {pkg: google.golang.org, desc: the engine knows no protobuf}
+            - {pkg: database/sql, desc: the engine knows no SQL}
+        schema:
+          files: ["**/engine/schema/**"]
+          deny:
+            - {pkg: github.com/scd/scd/engine, desc: schema is the bottom layer}
+        timeline:
+          files: ["**/engine/timeline/**"]
+          deny:
+            - {pkg: github.com/scd/scd/engine$, desc: a part does not import the whole}
+            - {pkg: github.com/scd/scd/engine/store, desc: timeline does no I/O}
+            - {pkg: os, desc: timeline does no I/O}
+            - {pkg: time, desc: timeline has no clock}
+        store:
+          files: ["**/engine/store/**"]
+          deny:
+            - {pkg: github.com/scd/scd/engine$, desc: a part does not import the whole}
+            - {pkg: github.com/scd/scd/engine/schema, desc: a store does not know what records mean}
+            - {pkg: github.com/scd/scd/engine/timeline, desc: a store does not know what records mean}
+        server:
+          files: ["**/server/**"]
+          deny:
+            - {pkg: github.com/scd/scd/replicate, desc: only cmd wires the two together}
+        replicate:
+          files: ["**/replicate/**"]
+          deny:
+            - {pkg: github.com/scd/scd/server, desc: only cmd wires the two together}
+            - {pkg: github.com/scd/scd/gen, desc: destinations know no protobuf}
+        wiring:
+          files: ["$all", "!$test", "!**/cmd/**"]
+          deny:
+            - {pkg: github.com/scd/scd/engine/store/badgerstore, desc: only cmd chooses a store}
+        # Each outside system has one importer.
+        badger:
+          files: ["$all", "!**/engine/store/badgerstore/**"]
+          deny:
+            - {pkg: github.com/dgraph-io/badger, desc: only badgerstore imports Badger}
+        snowflake:
+          files: ["$all", "!**/replicate/snowflake/**"]
+          deny:
+            - {pkg: github.com/snowflakedb, desc: only replicate/snowflake imports the driver}
+        parquet:
+          files: ["$all", "!**/replicate/internal/columnar/**"]
+          deny:
+            - {pkg: github.com/parquet-go, desc: only columnar imports parquet-go}
+        duckdb:
+          files: ["$all", "!**/internal/ducktest/**"]
+          deny:
+            - {pkg: github.com/duckdb, desc: only ducktest imports DuckDB}
+        cgo:
+          files: ["$all", "!$test", "!**/internal/snowflaketest/**"]
+          deny:
+            - {pkg: github.com/scd/scd/internal/ducktest, desc: the product builds without cgo}
+            - {pkg: github.com/scd/scd/internal/snowflaketest, desc: the product builds without cgo}
+  exclusions:
+    presets:
+      - std-error-handling
+formatters:
+  enable:
+    - gofmt
+    - goimports
+  settings:
+    goimports:
+      local-prefixes: [github.com/scd/scd]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

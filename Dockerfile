@@ -1,0 +1,22 @@
+ARG BUILDER=docker.io/library/golang:1.26
+
+FROM ${BUILDER} AS build
+WORKDIR /src
+COPY . .
+# The tag leaves out a native library that the Snowflake driver would unpack at run time.
+RUN --mount=type=cache,target=/root/.cache/go-build \
+    CGO_ENABLED=0 GOTOOLCHAIN=auto go build -trimpath -tags minicore_disabled -ldflags='-s -w' -o /out/scd ./cmd/scd \
+    && mkdir /out/data
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /out/scd /usr/local/bin/scd
+COPY --from=build --chown=65532:65532 /out/data /data
+COPY LICENSE NOTICE /usr/share/doc/scd/
+USER 65532:65532
+# Inside the container it must listen on every interface. Publish the ports on loopback only.
+ENV PATH=/usr/local/bin SCD_DATA=/data SCD_GRPC=:7070 SCD_HTTP=:7080
+VOLUME /data
+EXPOSE 7070 7080
+ENTRYPOINT ["/usr/local/bin/scd"]
+CMD ["serve"]
