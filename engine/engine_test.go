@@ -138,10 +138,34 @@ func TestALateChangeRewritesOnlyWhatItAffects(t *testing.T) {
 	}
 	r.upsert(t, "d", changes...)
 	spy.bytes.Store(0)
-	r.upsert(t, "d", set(1, -1, 101), set(1, -1, 7001))
+	r.upsert(t, "d", set(1, -1, -1), set(1, -1, 101), set(1, -1, 7001))
 	if bytes := spy.bytes.Load(); bytes > 4000 {
-		t.Errorf("two late changes took %d bytes", bytes)
+		t.Errorf("three late changes took %d bytes", bytes)
 	}
+}
+
+func TestSmallChangesToALargeRowDoNotCopyIt(t *testing.T) {
+	r := newRig(t)
+	spy := r.spy(t)
+	r.define(t, withText)
+	changes := []Change{setText(strings.Repeat("x", 256<<10))}
+	for i := range 5000 {
+		changes = append(changes, set(1, i, schema.Time(i)))
+	}
+	_, err := r.Upsert(t.Context(), "d", &Batch{Columns: []string{"id", "a", "text"}, Changes: changes})
+	if bytes := spy.bytes.Load(); err != nil || bytes > 1<<20 {
+		t.Fatal(bytes, err)
+	}
+}
+
+var withText = schema.Definition{Name: "d", Key: []string{"id"}, Columns: []schema.Column{
+	intColumn("id", 2), intColumn("a", 2), {Name: "text", Type: schema.Type{Kind: schema.String}, SCD: 2},
+}}
+
+func setText(text string) Change {
+	c := set(1, 0, 0)
+	c.Values = append(c.Values, Cell{2, schema.Literal{Kind: schema.String, Text: text}})
+	return c
 }
 
 func TestAnUnchangedSnapshotRowWritesNothing(t *testing.T) {
@@ -365,17 +389,14 @@ func TestAPageTokenBelongsToItsQuery(t *testing.T) {
 // Every version shows the big value, so the late change rewrites far more than one Badger transaction holds.
 func TestALateChangeOfHugeEffect(t *testing.T) {
 	r := newRig(t)
-	r.define(t, schema.Definition{Name: "d", Key: []string{"id"}, Columns: []schema.Column{
-		intColumn("id", 2), intColumn("a", 2), {Name: "text", Type: schema.Type{Kind: schema.String}, SCD: 2},
-	}})
+	r.define(t, withText)
 	var changes []Change
 	for i := 1; i <= 200; i++ {
 		changes = append(changes, set(1, i, schema.Time(i)))
 	}
 	r.upsert(t, "d", changes...)
-	text, late := strings.Repeat("x", 1<<20), set(1, 0, 0)
-	late.Values = append(late.Values, Cell{2, schema.Literal{Kind: schema.String, Text: text}})
-	_, err := r.Upsert(t.Context(), "d", &Batch{Columns: []string{"id", "a", "text"}, Changes: []Change{late}})
+	text := strings.Repeat("x", 1<<20)
+	_, err := r.Upsert(t.Context(), "d", &Batch{Columns: []string{"id", "a", "text"}, Changes: []Change{setText(text)}})
 	check(t, err)
 	r.restart(t)
 	versions := r.history(t, "d", always, 0)

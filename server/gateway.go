@@ -81,6 +81,12 @@ func prepare(gateway http.Handler) http.Handler {
 			writeError(w, http.StatusBadRequest, engine.InvalidRequest, "the body broke off")
 			return
 		}
+		// Otherwise a DELETE with some keys in its body would drop the whole dimension.
+		if r.Method != http.MethodPost && r.Method != http.MethodPut && len(bytes.Trim(data, "{} \t\r\n")) > 0 {
+			writeError(w, http.StatusBadRequest, engine.InvalidRequest,
+				"only POST and PUT take a body: reads take query parameters, and rows are deleted by POST :delete")
+			return
+		}
 		r = r.Clone(context.WithValue(r.Context(), queryKey{}, query))
 		r.Body, r.URL.RawQuery = body{bytes.NewBuffer(data)}, ""
 		// A body is JSON whatever it claims: curl -d calls it a form.

@@ -46,11 +46,12 @@ func TestHTTPLimits(t *testing.T) {
 		"400 no such column":  `{"changes": [{"values": {"` + long + `": 1}}]}`,
 		"400 key is longer":   `{"changes": [{"values": {"id": "` + long + `"}}]}`,
 		"400 unknown field":   `{"` + long + `": 1}`,
-		"400 given twice":     `{"changes": [{"values": {"` + long + `": 1, "` + long + `": 1}}]}`,
+		"400 given twice":     `{"tag": "` + long + `", "tag": ""}`,
 		"400 is not a date":   `{"changes": [{"time": "` + long + `"}]}`,
 		"400 tag is longer":   `{"tag": "` + long + `"}`,
 		"400 invalid JSON":    `{"changes": [{"values": {"j": ` + strings.Repeat("[", 100_000),
 		"400 limit of 8 MiB":  `{"changes": [{"values": {"id": "a", "j": "` + strings.Repeat("x", 9<<20) + `"}}]}`,
+		"400 1000000 items":   `{"changes": [{}` + strings.Repeat(",{}", 1_000_000) + `]}`,
 		"413 limit of 64 MiB": strings.Repeat(" ", maxMessageBytes+1),
 	} {
 		code, answer := send(t, "POST", address+":upsert", body)

@@ -35,9 +35,7 @@ type sites struct {
 func newSites(t *testing.T) *sites { return &sites{t, t.TempDir(), snowflaketest.Start(t), "20ms"} }
 
 func (s *sites) serve() *process {
-	config := fmt.Sprintf("data: data\nparquet: {dir: tables, interval: %[1]s}\n"+
-		"snowflake: {account: %[2]s, user: %s, warehouse: %s, database: %s, schema: %s, url: %q, private_key_file: key.p8, interval: %[1]s}\n",
-		s.interval, snowflaketest.Account, snowflaketest.User, snowflaketest.Warehouse, snowflaketest.Database, snowflaketest.Schema, s.standIn.URL)
+	config := fmt.Sprintf("data: data\nparquet: {dir: tables, interval: %s}\nsnowflake: %s\n", s.interval, s.standIn.Section("key.p8", s.interval))
 	must(s.t, os.WriteFile(filepath.Join(s.dir, "key.p8"), snowflaketest.KeyPEM(), 0o600))
 	must(s.t, os.WriteFile(filepath.Join(s.dir, "scd.yaml"), []byte(config), 0o600))
 	return start(s.t, "serve", "--config", filepath.Join(s.dir, "scd.yaml"))

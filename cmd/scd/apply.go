@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/scd/scd/engine/schema"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/apijson"
 )
@@ -59,6 +60,12 @@ func (c *client) readAll(files []string) (all []definition, err error) {
 				return nil, fmt.Errorf("%s: dimension %s is already defined at %s", d.place, d.GetName(), all[i].place)
 			}
 			all = append(all, d)
+		}
+	}
+	// The server can only check each against those that exist.
+	for _, d := range all {
+		if slices.ContainsFunc(all, func(other definition) bool { return other.GetName()+schema.HistorySuffix == d.GetName() }) {
+			return nil, fmt.Errorf("%s: %s is also the name of another dimension's history table", d.place, d.GetName())
 		}
 	}
 	return all, nil

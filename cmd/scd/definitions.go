@@ -67,7 +67,11 @@ func parseDocuments(text []byte) (nodes []*yaml.Node, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if root := document.Content[0]; root.Kind == yaml.SequenceNode {
+		root := document.Content[0]
+		if root.Kind == yaml.MappingNode && len(root.Content) == 2 && root.Content[0].Value == "dimensions" {
+			root = root.Content[1] // as ListDimensions answers
+		}
+		if root.Kind == yaml.SequenceNode {
 			nodes = append(nodes, root.Content...)
 		} else if root.Tag != "!!null" {
 			nodes = append(nodes, root)

@@ -38,6 +38,9 @@ func newRoot() *cobra.Command {
 }
 
 func usageError(cmd *cobra.Command, err error) error {
+	if strings.HasPrefix(err.Error(), "unknown shorthand flag") {
+		err = fmt.Errorf("%w (put -- before an argument that starts with a dash)", err)
+	}
 	return fmt.Errorf("%w\nusage: %s (see --help)", err, cmd.UseLine())
 }
 

@@ -168,8 +168,8 @@ func (t Type) parseTemporal(l Literal) (Value, error) {
 	if t.Kind == Timestamp {
 		return at.Value(), nil
 	}
-	if at%day != 0 {
-		return "", errors.New("has a time of day, which type date would lose")
+	if at%day != 0 || (len(l.Text) > len(time.DateOnly) && !strings.HasPrefix(l.Text[len(time.DateOnly)+1:], "00:00")) {
+		return "", errors.New("has a time of day or a zone, which type date would lose")
 	}
 	return intValue(Date, int64(at/day)), nil
 }

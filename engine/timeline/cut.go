@@ -11,6 +11,9 @@ const (
 	// unless the chunk would pass these.
 	maxTieSteps = 64
 	maxTieBytes = 256 << 10
+
+	// Each cut copies the row, so it also waits until the copy comes to this much a step.
+	copyPerStep = 64
 )
 
 // store writes a segment that takes the given number of steps, cutting it if it is long.
@@ -49,19 +52,26 @@ func (f *fold) fill(changes []Change, end Position, total int) ([]Change, Positi
 		if !ok {
 			return changes, end
 		}
-		taken := f.steps - start
-		if !step.ties(f.at) {
-			long := taken >= chunkSteps && total-start > maxSteps && total-f.steps >= tailSteps
-			if long || size >= chunkBytes {
-				return changes, f.at.lastTie()
-			}
-		} else if taken >= maxTieSteps || size >= maxTieBytes {
-			return changes, f.at
+		taken, cut := f.steps-start, f.at.lastTie()
+		full := size >= chunkBytes || (taken >= chunkSteps && total-start > maxSteps && total-f.steps >= tailSteps)
+		if step.ties(f.at) {
+			full, cut = size >= maxTieBytes || taken >= maxTieSteps, f.at
+		}
+		if full && size+taken*copyPerStep >= f.weight() {
+			return changes, cut
 		}
 		f.apply(step)
 		size += sizeOf(changes[:len(changes)-len(rest)])
 		changes = rest
 	}
+}
+
+// weight is about what the state takes to store.
+func (s *state) weight() (bytes int) {
+	for id, v := range s.row {
+		bytes += max(len(v), len(s.life.row[id]), len(s.life.kept[id]))
+	}
+	return max(bytes, len(s.listing.cells))
 }
 
 // storeChunk writes a chunk that ends in the state end, and in which ended closed first.

@@ -199,7 +199,9 @@ func (f *fold) afterDelete() {
 
 func (f *fold) startLife() {
 	f.openSpan(liveVersion)
-	f.life.from = f.instant
+	if f.usesLives { // otherwise an earlier start need not rewrite every chunk of the life
+		f.life.from = f.instant
+	}
 	copy(f.life.row, f.row)
 	clear(f.life.kept)
 	for i := range f.schema.Stored {

@@ -16,12 +16,16 @@ import (
 	"github.com/scd/scd/internal/quote"
 )
 
-// Unmarshal reads a request in one pass. Unknown fields, repeated names and invalid UTF-8 are
-// errors, and null leaves a field unset. A change with a bad op, time or sequence is marked
-// as unreadable instead, so that skip_invalid covers it.
+// maxItems stops a body of empty objects from taking a hundred times its size in memory.
+const maxItems = 1_000_000
+
+// Unmarshal reads a request in one pass. An unknown or repeated field is an error, and null
+// leaves a field unset. So that skip_invalid covers them, a change with a bad op, time or
+// sequence is marked as unreadable, and broken text and repeated columns are left for the engine.
 func Unmarshal(data []byte, request proto.Message) error {
 	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
-	d := decoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(data)), indexes: map[string]uint32{}}
+	d := decoder{Decoder: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))}
+	d.indexes = map[string]uint32{}
 	m := request.ProtoReflect()
 	if err := d.message(m); err != nil {
 		return describe(err)
@@ -43,8 +47,6 @@ func describe(err error) error {
 	switch {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the JSON ends early")
-	case errors.Is(err, jsontext.ErrDuplicateName) && ok:
-		return fmt.Errorf("%s is given twice", path(syntax.JSONPointer))
 	case ok:
 		return fmt.Errorf("invalid JSON at byte %d: %s", syntax.ByteOffset, quote.Cut(syntax.Err.Error()))
 	}
@@ -103,12 +105,15 @@ func (d *decoder) name() ([]byte, error) {
 	return unquote(raw), nil
 }
 
-// unquote takes a JSON string that the decoder has checked.
+// unquote takes a JSON string. If that is not Unicode, the result is not UTF-8.
 func unquote(raw []byte) []byte {
 	if bytes.IndexByte(raw, '\\') < 0 {
 		return raw[1 : len(raw)-1]
 	}
-	text, _ := jsontext.AppendUnquote(nil, raw)
+	text, err := jsontext.AppendUnquote(nil, raw)
+	if err != nil {
+		return append(text, 0xff)
+	}
 	return text
 }
 
@@ -122,6 +127,7 @@ func (d *decoder) message(m protoreflect.Message) (err error) {
 		m.Values, m.ColumnIndexes, err = d.row()
 		return err
 	}
+	var seen uint64
 	return d.each('{', '}', func() error {
 		name, err := d.name()
 		if err != nil {
@@ -131,6 +137,10 @@ func (d *decoder) message(m protoreflect.Message) (err error) {
 		if fd == nil || !isSettable(fd) {
 			return fmt.Errorf("unknown field %s%s", path(d.StackPointer()), known(m.Descriptor(), isSettable))
 		}
+		if seen&(1<<fd.Index()) != 0 {
+			return fmt.Errorf("%s is given twice", path(d.StackPointer()))
+		}
+		seen |= 1 << fd.Index()
 		return d.field(m, fd)
 	})
 }
@@ -165,7 +175,9 @@ func (d *decoder) field(m protoreflect.Message, fd protoreflect.FieldDescriptor)
 func (d *decoder) list(m protoreflect.Message, fd protoreflect.FieldDescriptor) error {
 	list := m.Mutable(fd).List()
 	return d.each('[', ']', func() error {
-		if fd.Message() != nil {
+		if list.Len() == maxItems {
+			return fmt.Errorf("%s has more than the limit of %d items", fd.Name(), maxItems)
+		} else if fd.Message() != nil {
 			return d.message(list.AppendMutable().Message())
 		}
 		value, fault, err := d.scalar(fd)
@@ -187,7 +199,7 @@ func (d *decoder) scalar(fd protoreflect.FieldDescriptor) (value protoreflect.Va
 	text := raw
 	if raw.Kind() == '"' {
 		text = unquote(raw)
-	} else if fd.Kind() == protoreflect.StringKind {
+	} else if fd.Kind() == protoreflect.StringKind && (fd.Name() != "version_id" || raw.Kind() != '0') {
 		return value, quote.Cut(string(raw)) + " is not a string", nil
 	}
 	if value, err = parseScalar(fd, string(text)); err != nil {

@@ -4,20 +4,30 @@
 package ducktest
 
 import (
+	"context"
 	"database/sql"
 	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 
 	_ "github.com/duckdb/duckdb-go/v2" // the driver
 )
 
+// T is what these helpers need of a test. The benchmark has one too.
+type T interface {
+	Helper()
+	Fatal(args ...any)
+	Errorf(format string, args ...any)
+	Cleanup(f func())
+	TempDir() string
+	Context() context.Context
+}
+
 // Open returns a database in memory that downloads nothing.
-func Open(t testing.TB) *sql.DB {
+func Open(t T) *sql.DB {
 	t.Helper()
 	db, err := sql.Open("duckdb", "?autoinstall_known_extensions=false&autoload_known_extensions=false&threads=1")
 	if err != nil {
@@ -32,7 +42,7 @@ const Separator = " | "
 
 // Rows returns every row of a table or table function, sorted. Each cell is spelt as
 // schema.Value spells it, except that a string is quoted.
-func Rows(t testing.TB, db *sql.DB, from string) []string {
+func Rows(t T, db *sql.DB, from string) []string {
 	t.Helper()
 	var selected []string
 	for _, c := range query(t, db, "SELECT column_name, column_type FROM (DESCRIBE SELECT * FROM "+from+")") {
@@ -78,7 +88,7 @@ func spell(cell any) string {
 	return fmt.Sprint(cell)
 }
 
-func query(t testing.TB, db *sql.DB, statement string) [][]any {
+func query(t T, db *sql.DB, statement string) [][]any {
 	t.Helper()
 	rows, err := db.QueryContext(t.Context(), statement)
 	if err != nil {

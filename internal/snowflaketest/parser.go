@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -254,6 +255,13 @@ var (
 	notColumns = strings.Fields("CONSTRAINT CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP CURRENT_USER LOCALTIME LOCALTIMESTAMP")
 )
 
+func (p *parser) upTo(limit int, what string) {
+	if n, err := strconv.Atoi(p.peek()); err != nil || n > limit {
+		refuse("SQL compilation error: invalid number %s: %s", what, p.peek())
+	}
+	p.emit(p.take())
+}
+
 func (p *parser) createTableRest() {
 	p.accept("IF NOT EXISTS")
 	p.name()
@@ -268,7 +276,9 @@ func (p *parser) createTableRest() {
 		}
 		if p.emit(typ); p.take() == "NUMBER" {
 			p.expect("(")
-			p.list(p.operand)
+			p.upTo(38, "precision")
+			p.expect(",")
+			p.upTo(37, "scale")
 			p.expect(")")
 		}
 		p.accept("NOT NULL")

@@ -24,7 +24,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
 
@@ -87,7 +86,7 @@ func KeyPEM() []byte {
 }
 
 // Start starts a stand-in that ends with the test.
-func Start(t testing.TB) *Server {
+func Start(t ducktest.T) *Server {
 	t.Helper()
 	s := &Server{DB: ducktest.Open(t), dir: t.TempDir(), sessions: map[string]*session{}, replies: map[string]reply{}}
 	s.DB.SetMaxIdleConns(0) // a connection's temporary tables must end with its session
@@ -110,6 +109,12 @@ func Start(t testing.TB) *Server {
 	})
 	s.URL = server.URL
 	return s
+}
+
+// Section returns the snowflake section of a config file that leads here.
+func (s *Server) Section(keyFile, interval string) string {
+	return fmt.Sprintf("{account: %s, user: %s, warehouse: %s, database: %s, schema: %s, url: %q, private_key_file: %q, interval: %s}",
+		Account, User, Warehouse, Database, Schema, s.URL, keyFile, interval)
 }
 
 // SetFault has fault decide the fate of each statement from now on. It may be nil.

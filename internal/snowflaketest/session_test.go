@@ -40,6 +40,7 @@ func TestRefusals(t *testing.T) {
 		`UPDATE t SET k = ?`:                     "bind variables",
 		`DELETE FROM t RETURNING k`:              "unexpected RETURNING",
 		`SELECT 1; SELECT 2`:                     "unexpected ;",
+		`CREATE TABLE u (k NUMBER(38,38))`:       "invalid number scale",
 		`VACUUM`:                                 "unexpected VACUUM",
 		`PUT 'file:///x' @s AUTOCOMPRESS = TRUE`: "knows only",
 		`PUT 'file:///x' @other`:                 "does not exist",

@@ -105,6 +105,8 @@ func tame(config *sf.Config, scratch string) error {
 		}
 	}
 	config.Application, config.TmpDirPath, config.CleanupTimeout = "scd", scratch, 10*time.Second
+	// The replicator tries again itself. The driver's own minutes of retries would only hide the cause.
+	config.MaxRetryCount, config.LoginTimeout = 1, 30*time.Second //nolint:staticcheck // nothing replaces the timeout yet
 	if config.Params == nil {
 		config.Params = map[string]*string{}
 	}

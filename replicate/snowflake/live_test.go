@@ -60,6 +60,7 @@ var liveColumns = []struct{ name, typ, sent, equals string }{
 	{"order", "int", "-9223372036854775808", "'-9223372036854775808'"},
 	{"GICS Sector", "float", "0.1", "'0.1'"},
 	{"localtime", "decimal(38,2)", strings.Repeat("9", 36) + ".01", "'" + strings.Repeat("9", 36) + ".01'"},
+	{"share", "decimal(38,38)", "0.25", "'0.25'"},
 	{"flag", "bool", "true", "TRUE"},
 	{"current_date", "date", "0001-01-01", "'0001-01-01'"},
 	{"seen", "timestamp", "9999-12-31T23:59:59.999999Z", "'9999-12-31 23:59:59.999999'"},

@@ -121,12 +121,19 @@ type layout struct {
 	validFrom, isCurrent column
 }
 
-const since = "SINCE"
+const (
+	since = "SINCE"
+	// maxScale is Snowflake's. A decimal with a larger one goes as text, to stay exact.
+	maxScale = 37
+)
 
 func layoutOf(s *schema.Schema) *layout {
 	name := strings.ToUpper(s.Name)
 	l := &layout{history: table{name: name + strings.ToUpper(schema.HistorySuffix)}}
 	for i, c := range columnar.HistoryColumns(s) {
+		if c.Type.Scale > maxScale {
+			c.Type = schema.Type{Kind: schema.String}
+		}
 		col := column{schema.WarehouseName(c.Name), c.Type, fmt.Sprint("C", i), i < len(s.Fields) && s.Fields[i].Source == schema.FromKey}
 		l.history.columns = append(l.history.columns, col)
 		switch {

@@ -37,9 +37,11 @@ func NewWriter(w io.Writer, columns []Column, zoned bool) *Writer {
 		group.Group[c.Name] = parquet.Optional(node(c.Type, zoned))
 		group.fields = append(group.fields, parquet.Group{c.Name: group.Group[c.Name]}.Fields()...)
 	}
+	// Statistics in a page's header hold whole values, and readers refuse a large header.
 	// Never add SkipPageBounds: it still writes a page index, whose bounds are then all zero.
 	return &Writer{columns: columns, file: parquet.NewGenericWriter[any](w,
-		parquet.NewSchema("scd", group), parquet.DataPageVersion(1), parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy),
+		parquet.NewSchema("scd", group), parquet.DataPageVersion(1), parquet.DataPageStatistics(false),
+		parquet.DefaultEncoding(&parquet.Plain), parquet.Compression(&parquet.Snappy),
 	)}
 }
 
@@ -74,7 +76,7 @@ func node(t schema.Type, zoned bool) parquet.Node {
 	}
 }
 
-// Write adds a row that has a value for each column.
+// Write adds a row that has a value for each column. A string column takes json and decimals too.
 func (w *Writer) Write(values []schema.Value) error {
 	row := w.rows[0][:0]
 	for i, v := range values {
@@ -104,6 +106,9 @@ func cell(t schema.Type, v schema.Value) parquet.Value {
 	case schema.Float:
 		return parquet.DoubleValue(v.Float())
 	case schema.Decimal:
+		if t.Kind == schema.String {
+			return parquet.ByteArrayValue([]byte(v.Text()))
+		}
 		unscaled := v.Unscaled(t.Scale)
 		return parquet.FixedLenByteArrayValue(unscaled[:])
 	case schema.Bool:
