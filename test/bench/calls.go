@@ -1,0 +1,122 @@
+//go:build cgo && linux
+
+package main
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/scd/scd/internal/apijson"
+)
+
+// calls holds single calls against empty ones, and HTTP against gRPC.
+func calls() {
+	w, s := newWorkload(scaled(500_000), false), newService()
+	defer s.stop()
+	s.load(w.rows(0, w.keys))
+	health, count := grpc_health_v1.NewHealthClient(s.conn), scaled(100_000)
+	var found digest
+	for range *rounds {
+		overGRPC := ingest(s, w.changes(scaled(200_000)))
+		overHTTP := inBatches(1, w.changes(scaled(200_000)), func(_ int, some []row) { s.post(some) })
+		note(measured, "grpc_batch_ingest_per_s", overGRPC)
+		note(measured, "http_batch_ingest_per_s", overHTTP)
+		note(targets, "http_of_grpc", overHTTP/overGRPC)
+
+		changes, probes := w.changes(count), w.probes(count)
+		empty := measure(clients, count, func(int, int) { must(health.Check(ctx, &grpc_health_v1.HealthCheckRequest{})) })
+		get := measure(clients, count, func(client, i int) { s.lookup(client, probes[i], &found) })
+		upsert := measure(clients, count, func(client, i int) { s.single(client, &changes[i]) })
+		empty.note("empty_call")
+		get.note("get")
+		upsert.note("upsert")
+		note(targets, "get_of_empty_call", get.perSecond/empty.perSecond)
+		note(targets, "upsert_of_empty_call", upsert.perSecond/empty.perSecond)
+	}
+
+	// A reader that waited for the commit in flight would take about half as long as one.
+	const large = 20 * batchSize
+	changes, probes := w.changes(10*large), w.probes(count)
+	var writing sync.WaitGroup
+	var commits timing
+	var done atomic.Bool
+	writing.Go(func() {
+		commits = measure(1, len(changes)/large, func(_, i int) { s.batch(changes[i*large:][:large]) })
+		done.Store(true)
+	})
+	var took []time.Duration
+	for i := 0; !done.Load(); i++ {
+		start := time.Now()
+		s.lookup(0, probes[i%count], &found)
+		took = append(took, time.Since(start))
+		time.Sleep(time.Millisecond) // so that slow moments get their share of the samples
+	}
+	writing.Wait()
+	note(measured, "large_commit_p50_ms", commits.p50)
+	timingOf(took, time.Second).noteLatency("get_during_large_commits")
+}
+
+// post sends a batch as JSON.
+func (s *service) post(changes []row) {
+	b := []byte(`{"changes":[`)
+	for i := range changes {
+		r := &changes[i]
+		b = r.from.AppendFormat(append(b, `{"time":"`...), time.RFC3339Nano)
+		b = strconv.AppendInt(append(b, `","values":{"id":`...), r.id, 10)
+		for column, c := range columns {
+			if r.has(column) {
+				b = apijson.AppendValue(append(append(append(b, `,"`...), c.name...), `":`...), r.value(column))
+			}
+		}
+		b = append(b, "}},"...)
+	}
+	url := "http://" + s.http + "/v1/dimensions/" + dimension + ":upsert"
+	response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(append(b[:len(b)-1], "]}"...)))))
+	check(err)
+	defer response.Body.Close()
+	if answer := must(io.ReadAll(response.Body)); response.StatusCode != http.StatusOK {
+		here.Fatal(string(answer))
+	}
+}
+
+// deep holds a key with 100,000 versions against ordinary keys, one call at a time.
+func deep() {
+	w, s := newWorkload(scaled(100_000), false), newService()
+	defer s.stop()
+	s.load(w.rows(0, w.keys+1))
+	s.load(w.changes(2 * w.keys))
+	deepKey, count := int64(w.keys), scaled(5000)
+	// appends returns changes that are all in order, for ordinary keys or the deep one.
+	appends := func(count int, deep bool) []row {
+		changes := w.changes(count)
+		for i := range changes {
+			if changes[i].from = epoch.Add(time.Duration(w.made-int64(count-1-i)) * time.Second); deep {
+				changes[i].id = deepKey
+			}
+		}
+		return changes
+	}
+	start := w.made
+	s.load(appends(scaled(100_000), true))
+	var found digest
+	for range *rounds {
+		var appended, read [2]float64
+		for i, deep := range []bool{false, true} {
+			changes, probes := appends(count, deep), w.probes(count)
+			for j := 0; deep && j < count; j++ {
+				probes[j] = probe{deepKey, epoch.Add(time.Duration(start+w.Int64N(int64(scaled(100_000)))) * time.Second)}
+			}
+			appended[i] = measure(1, count, func(_, j int) { s.single(0, &changes[j]) }).perSecond
+			read[i] = measure(1, count, func(_, j int) { s.lookup(0, probes[j], &found) }).perSecond
+		}
+		note(targets, "deep_key_append_cost", appended[0]/appended[1])
+		note(targets, "deep_key_as_of_cost", read[0]/read[1])
+	}
+}

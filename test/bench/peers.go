@@ -1,0 +1,123 @@
+//go:build cgo && linux
+
+package main
+
+import (
+	"fmt"
+	"log"
+	"runtime"
+	"slices"
+	"syscall"
+)
+
+// A plan is the work that every side does in a round.
+type plan struct {
+	rows, batched, singles []row
+	probes, batchedProbes  []probe
+}
+
+func newPlan(skewed bool) *plan {
+	w := newWorkload(scaled(500_000), skewed)
+	return &plan{w.rows(0, w.keys), w.changes(scaled(1_000_000)), w.changes(scaled(100_000)), w.probes(scaled(200_000)), w.probes(scaled(1_000_000))}
+}
+
+// A side keeps a current table and a history.
+type side interface {
+	load(rows []row)
+	batch(changes []row)
+	dump(current, history *digest)
+	stop() (bytes float64)
+}
+
+// A server is a side that serves many clients.
+type server interface {
+	side
+	single(client int, change *row)
+	lookup(client int, p probe, found *digest)
+	lookups(client int, probes []probe, found *digest)
+}
+
+// An outcome is a side's rates per second, its size, and a digest of all that it answered.
+type outcome struct {
+	batchIngest, batchAsOf, bytes float64
+	singleIngest, asOf            timing
+	answers                       string
+}
+
+func ingest(s side, changes []row) float64 {
+	runtime.GC()
+	return inBatches(1, changes, func(_ int, some []row) { s.batch(some) })
+}
+
+func (p *plan) run(s side) (o outcome) {
+	s.load(p.rows)
+	o.batchIngest = ingest(s, p.batched)
+	var found, current, history digest
+	switch s := s.(type) {
+	case server:
+		o.singleIngest = measure(clients, len(p.singles), func(client, i int) { s.single(client, &p.singles[i]) })
+		o.asOf = measure(clients, len(p.probes), func(client, i int) { s.lookup(client, p.probes[i], &found) })
+		o.batchAsOf = inBatches(2, p.batchedProbes, func(client int, some []probe) { s.lookups(client, some, &found) })
+	case *duck:
+		s.batch(p.singles)
+		all := slices.Concat(p.probes, p.batchedProbes)
+		o.batchAsOf = float64(len(all)) * measure(1, 1, func(int, int) { s.lookups(all, &found) }).perSecond
+	}
+	s.dump(&current, &history)
+	o.answers, o.bytes = fmt.Sprintf("current: %s; history: %s; as of: %s", &current, &history, &found), s.stop()
+	if want := len(p.rows) + len(p.batched) + len(p.singles); history.count.Load() != uint64(want) {
+		here.Fatal(want, " versions were written, but ", o.answers)
+	}
+	here.clean()
+	syscall.Sync() // so that the next side does not pay for this one's writes
+	return o
+}
+
+func uniform() { compare("", newPlan(false), *rounds) }
+
+func skewed() { compare("skewed_", newPlan(true), 1) }
+
+func compare(prefix string, p *plan, rounds int) {
+	names := []string{"scd", "postgres", "duckdb"}
+	starts := []func() side{func() side { return newService() }, func() side { return newPostgres() }, func() side { return newDuck() }}
+	for round := range rounds {
+		var all [3]outcome
+		for turn := range all {
+			i := (round + turn) % len(all)
+			log.Printf("round %d: %s", round+1, names[i])
+			all[i] = p.run(starts[i]())
+			all[i].note(prefix + names[i])
+		}
+		ours, postgres, duckdb := all[0], all[1], all[2]
+		if ours.answers != postgres.answers || ours.answers != duckdb.answers {
+			log.Fatalf("the sides disagree:\nscd       %s\npostgres  %s\nduckdb    %s", ours.answers, postgres.answers, duckdb.answers)
+		}
+		group := map[bool]string{true: ratios, false: targets}[prefix == ""]
+		note(group, prefix+"batch_ingest", ours.batchIngest/postgres.batchIngest)
+		note(group, prefix+"single_ingest", ours.singleIngest.perSecond/postgres.singleIngest.perSecond)
+		note(group, prefix+"as_of", ours.asOf.perSecond/postgres.asOf.perSecond)
+		note(group, prefix+"batch_as_of", ours.batchAsOf/postgres.batchAsOf)
+		note(group, prefix+"disk", postgres.bytes/ours.bytes)
+		note(group, prefix+"duckdb_ingest", ours.batchIngest/duckdb.batchIngest)
+	}
+}
+
+func (o outcome) note(side string) {
+	note(measured, side+"_batch_ingest_per_s", o.batchIngest)
+	if o.asOf.perSecond > 0 {
+		o.singleIngest.note(side + "_single_ingest")
+		o.asOf.note(side + "_as_of")
+	}
+	note(measured, side+"_batch_as_of_per_s", o.batchAsOf)
+	note(measured, side+"_disk_mb", o.bytes/1e6)
+}
+
+func (t timing) note(name string) {
+	note(measured, name+"_per_s", t.perSecond)
+	t.noteLatency(name)
+}
+
+func (t timing) noteLatency(name string) {
+	note(measured, name+"_p50_ms", t.p50)
+	note(measured, name+"_p99_ms", t.p99)
+}

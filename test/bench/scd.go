@@ -1,0 +1,224 @@
+//go:build cgo && linux
+
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+const dimension = "customers"
+
+// A service is scd in a process of its own, with default settings but for its flags.
+type service struct {
+	scdv1.DimensionServiceClient
+	dir  string
+	cmd  *exec.Cmd
+	conn *grpc.ClientConn
+	http string
+}
+
+func newService(flags ...string) *service {
+	s := &service{dir: here.TempDir()}
+	s.start(flags...)
+	d := &scdv1.Definition{Key: []string{"id"}, Columns: []*scdv1.Column{{Name: "id", Type: "int"}}}
+	for _, c := range columns {
+		d.Columns = append(d.Columns, &scdv1.Column{Name: c.name, Type: c.scd})
+	}
+	must(s.ApplyDimension(ctx, &scdv1.ApplyDimensionRequest{Dimension: dimension, Definition: d}))
+	return s
+}
+
+// start returns once the server is ready.
+func (s *service) start(flags ...string) {
+	s.cmd = exec.CommandContext(ctx, *binary, append([]string{
+		"serve", "--data", s.dir, "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0", "--log-format", "json",
+	}, flags...)...)
+	s.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	log := bufio.NewReader(must(s.cmd.StderrPipe()))
+	check(s.cmd.Start())
+	var entry struct{ Msg, GRPC, HTTP string }
+	for entry.Msg != "serving" {
+		if line := must(log.ReadBytes('\n')); json.Unmarshal(line, &entry) != nil {
+			here.Fatal(string(line))
+		}
+	}
+	go func() { _, _ = io.Copy(io.Discard, log) }()
+	s.conn = must(grpc.NewClient(entry.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	s.DimensionServiceClient, s.http = scdv1.NewDimensionServiceClient(s.conn), entry.HTTP
+}
+
+func (s *service) end(signal syscall.Signal) {
+	check(s.conn.Close())
+	check(s.cmd.Process.Signal(signal))
+	if err := s.cmd.Wait(); signal != syscall.SIGKILL {
+		check(err)
+	}
+}
+
+// stop ends the server gracefully, and returns the disk space that its folder takes.
+func (s *service) stop() (bytes float64) {
+	s.end(syscall.SIGTERM)
+	check(filepath.WalkDir(s.dir, func(_ string, entry fs.DirEntry, err error) error {
+		bytes += 512 * float64(must(entry.Info()).Sys().(*syscall.Stat_t).Blocks)
+		return err
+	}))
+	return bytes
+}
+
+// watchMemory samples the server's anonymous memory, which is its heap, stacks and caches,
+// until the function that it returns is called for the peak.
+func (s *service) watchMemory() func() float64 {
+	stop, result := make(chan struct{}), make(chan float64)
+	go func(path string) {
+		for peak := 0.0; ; {
+			status, _ := os.ReadFile(path)
+			_, rest, _ := strings.Cut(string(status), "RssAnon:")
+			var kB float64
+			_, _ = fmt.Sscan(rest, &kB)
+			peak = max(peak, kB*1024)
+			select {
+			case <-stop:
+				result <- peak
+				return
+			case <-time.After(20 * time.Millisecond):
+			}
+		}
+	}(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+	return func() float64 {
+		close(stop)
+		return <-result
+	}
+}
+
+var columnNames = func() []string {
+	names := []string{"id"}
+	for _, c := range columns {
+		names = append(names, c.name)
+	}
+	return names
+}()
+
+func decimal(cents int64) string {
+	return strconv.FormatInt(cents/100, 10) + "." + strconv.FormatInt(100+cents%100, 10)[1:]
+}
+
+func key(id int64) []*scdv1.Value { return []*scdv1.Value{{Kind: &scdv1.Value_Int{Int: id}}} }
+
+func (r *row) value(column int) *scdv1.Value {
+	switch column {
+	case 3:
+		return &scdv1.Value{Kind: &scdv1.Value_Int{Int: r.visits}}
+	case 4:
+		return &scdv1.Value{Kind: &scdv1.Value_Decimal{Decimal: decimal(r.cents)}}
+	case 5:
+		return &scdv1.Value{Kind: &scdv1.Value_Float{Float: r.score}}
+	case 6:
+		return &scdv1.Value{Kind: &scdv1.Value_Timestamp{Timestamp: timestamppb.New(r.seen)}}
+	case 8:
+		return &scdv1.Value{Kind: &scdv1.Value_Bool{Bool: r.active}}
+	case 9:
+		return &scdv1.Value{Kind: &scdv1.Value_Date{Date: r.born.Format(time.DateOnly)}}
+	}
+	return &scdv1.Value{Kind: &scdv1.Value_String_{String_: r.text(column)}}
+}
+
+func (r *row) text(column int) string {
+	return [...]string{0: r.name, 1: r.email, 2: r.street, 7: r.tier}[column]
+}
+
+func (r *row) change() *scdv1.Change {
+	c := &scdv1.Change{Time: timestamppb.New(r.from), Values: append(make([]*scdv1.Value, 0, 4), key(r.id)...), ColumnIndexes: make([]uint32, 1, 4)}
+	for column := range columns {
+		if r.has(column) {
+			c.Values, c.ColumnIndexes = append(c.Values, r.value(column)), append(c.ColumnIndexes, uint32(1+column))
+		}
+	}
+	return c
+}
+
+func rowOf(version *scdv1.Version) *row {
+	v := version.GetValues()
+	r := &row{
+		id: v[0].GetInt(), from: version.GetValidFrom().AsTime(),
+		name: v[1].GetString_(), email: v[2].GetString_(), street: v[3].GetString_(), visits: v[4].GetInt(),
+		cents: must(strconv.ParseInt(strings.Replace(v[5].GetDecimal(), ".", "", 1), 10, 64)), score: v[6].GetFloat(),
+		seen: v[7].GetTimestamp().AsTime(), tier: v[8].GetString_(), active: v[9].GetBool(), born: must(time.Parse(time.DateOnly, v[10].GetDate())),
+	}
+	if version.GetValidTo() != nil {
+		r.to = version.GetValidTo().AsTime()
+	}
+	return r
+}
+
+func (s *service) load(rows []row) {
+	for some := range slices.Chunk(rows, batchSize) {
+		s.batch(some)
+	}
+}
+
+func (s *service) batch(changes []row) {
+	request := &scdv1.UpsertRequest{Dimension: dimension, Columns: columnNames, Changes: make([]*scdv1.Change, len(changes))}
+	for i := range changes {
+		request.Changes[i] = changes[i].change()
+	}
+	must(s.Upsert(ctx, request))
+}
+
+func (s *service) single(_ int, r *row) {
+	c := r.change()
+	request := &scdv1.UpsertRequest{Dimension: dimension, Columns: make([]string, len(c.GetValues())), Changes: []*scdv1.Change{c}}
+	for i, column := range c.GetColumnIndexes() {
+		request.Columns[i] = columnNames[column]
+	}
+	c.ColumnIndexes = nil
+	must(s.Upsert(ctx, request))
+}
+
+func (s *service) lookup(_ int, p probe, found *digest) {
+	found.add(rowOf(must(s.Get(ctx, &scdv1.GetRequest{Dimension: dimension, Key: key(p.id), AsOf: timestamppb.New(p.at)})).GetRow()))
+}
+
+func (s *service) lookups(_ int, probes []probe, found *digest) {
+	request := &scdv1.LookupRequest{Dimension: dimension, Lookups: make([]*scdv1.Lookup, len(probes))}
+	for i, p := range probes {
+		request.Lookups[i] = &scdv1.Lookup{Key: key(p.id), AsOf: timestamppb.New(p.at)}
+	}
+	for _, result := range must(s.Lookup(ctx, request)).GetResults() {
+		found.add(rowOf(result.GetRow()))
+	}
+}
+
+func (s *service) dump(current, history *digest) {
+	for token, more := "", true; more; more = token != "" {
+		page := must(s.Scan(ctx, &scdv1.ScanRequest{Dimension: dimension, PageSize: 5000, PageToken: token}))
+		for _, version := range page.GetRows() {
+			current.add(rowOf(version))
+		}
+		token = page.GetNextPageToken()
+	}
+	for token, more := "", true; more; more = token != "" {
+		page := must(s.History(ctx, &scdv1.HistoryRequest{Dimension: dimension, PageSize: 5000, PageToken: token}))
+		for _, version := range page.GetVersions() {
+			history.add(rowOf(version))
+		}
+		token = page.GetNextPageToken()
+	}
+}

@@ -1,0 +1,118 @@
+//go:build cgo && linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/snowflaketest"
+)
+
+func seconds(work func()) float64 {
+	start := time.Now()
+	work()
+	return time.Since(start).Seconds()
+}
+
+// snapshots loads a million rows, and after a restart the same with one in a hundred changed.
+func snapshots() {
+	w, s := newWorkload(scaled(1_000_000), false), newService()
+	rows := w.rows(0, w.keys)
+	first := seconds(func() { s.snapshot(rows, epoch) })
+	before := s.stop()
+	for i := 0; i < len(rows); i += 100 {
+		rows[i].visits++
+	}
+	s.start()
+	second := seconds(func() { s.snapshot(rows, epoch.AddDate(0, 0, 1)) })
+	note(measured, "first_snapshot_s", first)
+	note(measured, "second_snapshot_s", second)
+	note(targets, "second_snapshot_speed", first/second)
+	note(targets, "second_snapshot_growth_percent", 100*(s.stop()/before-1))
+}
+
+func (s *service) snapshot(rows []row, at time.Time) {
+	stream := must(s.SnapshotStream(ctx))
+	check(stream.Send(&scdv1.SnapshotStreamRequest{Part: &scdv1.SnapshotRequest{Dimension: dimension, Columns: columnNames, Time: timestamppb.New(at)}}))
+	for some := range slices.Chunk(rows, batchSize) {
+		part := &scdv1.SnapshotRequest{}
+		for i := range some {
+			part.Rows = append(part.Rows, &scdv1.Row{Values: some[i].change().GetValues()})
+		}
+		check(stream.Send(&scdv1.SnapshotStreamRequest{Part: part}))
+	}
+	check(stream.Send(&scdv1.SnapshotStreamRequest{Last: true}))
+	must(stream.CloseAndRecv())
+}
+
+// large runs the usual size and then ten times as many keys, both in 1 GiB.
+func large() {
+	usual, tenfold := sized("500k_keys_", scaled(500_000)), sized("5m_keys_", scaled(5_000_000))
+	note(targets, "tenfold_ingest_share", tenfold.ingest/usual.ingest)
+	note(targets, "tenfold_peak_memory_of_budget", tenfold.memory/(1<<30))
+	note(targets, "tenfold_restart_s", tenfold.restart)
+	note(targets, "tenfold_ingest_share_during_full_copy", tenfold.copying/tenfold.ingest)
+	note(targets, "tenfold_staged_rows_share", tenfold.staged/usual.staged)
+}
+
+type sizeOutcome struct{ ingest, copying, memory, restart, staged float64 }
+
+func sized(prefix string, keys int) (o sizeOutcome) {
+	const budget = "--memory=1GiB"
+	w, s := newWorkload(keys, false), newService(budget)
+	peak := s.watchMemory()
+	for first := 0; first < keys; first += batchSize {
+		s.batch(w.rows(first, batchSize))
+	}
+	o.ingest = ingest(s, w.changes(scaled(1_000_000)))
+	o.memory = peak()
+	s.end(syscall.SIGKILL)
+
+	// With a destination that is new, the server starts a full copy.
+	changes := w.changes(keys / 10)
+	o.restart = seconds(func() { s.start(budget, "--parquet", here.TempDir()) })
+	peak = s.watchMemory()
+	o.copying = ingest(s, changes)
+	o.memory = max(o.memory, peak())
+	s.end(syscall.SIGKILL)
+
+	standIn := snowflaketest.Start(&here)
+	s.start(budget, "--config", snowflakeConfig(standIn))
+	peak = s.watchMemory()
+	sync := func() { must(scdv1.NewReplicationServiceClient(s.conn).Sync(ctx, &scdv1.SyncRequest{})) }
+	note(measured, prefix+"full_copy_s", seconds(sync))
+	standIn.Activity()
+	// A thousand keys spread over the whole range, each with one change that is in order.
+	some := w.rows(0, batchSize)
+	for i := range some {
+		some[i].id, some[i].from = int64(i*(keys/batchSize)), epoch.AddDate(1, 0, 0)
+	}
+	s.batch(some)
+	sync()
+	_, copied := standIn.Activity()
+	o.staged, o.memory = float64(copied), max(o.memory, peak())
+	s.stop()
+	here.clean()
+
+	note(measured, prefix+"ingest_per_s", o.ingest)
+	note(measured, prefix+"ingest_during_full_copy_per_s", o.copying)
+	note(measured, prefix+"peak_memory_mib", o.memory/(1<<20))
+	note(measured, prefix+"restart_s", o.restart)
+	note(measured, prefix+"staged_rows", o.staged)
+	return o
+}
+
+func snowflakeConfig(standIn *snowflaketest.Server) string {
+	dir := here.TempDir()
+	check(os.WriteFile(filepath.Join(dir, "key.p8"), snowflaketest.KeyPEM(), 0o600))
+	check(os.WriteFile(filepath.Join(dir, "scd.yaml"), fmt.Appendf(nil, "snowflake: %s", standIn.Section("key.p8", "1h")), 0o600))
+	return filepath.Join(dir, "scd.yaml")
+}
