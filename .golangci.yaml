@@ -80,11 +80,11 @@ linters:
           deny:
             - {pkg: github.com/parquet-go, desc: only columnar imports parquet-go}
         duckdb:
-          files: ["$all", "!**/internal/ducktest/**"]
+          files: ["$all", "!**/internal/ducktest/**", "!**/test/bench/**"]
           deny:
             - {pkg: github.com/duckdb, desc: only ducktest imports DuckDB}
         cgo:
-          files: ["$all", "!$test", "!**/internal/snowflaketest/**"]
+          files: ["$all", "!$test", "!**/internal/snowflaketest/**", "!**/test/bench/**"]
           deny:
             - {pkg: github.com/scd/scd/internal/ducktest, desc: the product builds without cgo}
             - {pkg: github.com/scd/scd/internal/snowflaketest, desc: the product builds without cgo}

@@ -66,6 +66,7 @@ type commit struct {
 	from   *dimension
 	guard  string // the counters in the store
 	writes []store.Write
+	buffer []byte
 }
 
 func (d *dimension) begin() *commit { return &commit{counters: d.counters, from: d, guard: d.record} }
@@ -91,18 +92,17 @@ func (c *commit) tick(now schema.Time) schema.Time {
 
 // apply adds changes to one key, and returns what the log says of it.
 func (c *commit) apply(k *keyRecord, changes []timeline.Change, note func(timeline.Position, timeline.Remark)) (Touch, error) {
-	update, err := k.timeline().Apply(c.from.model, changes, note)
-	if err != nil {
-		return Touch{}, err
-	}
 	if k.stored == "" {
 		c.keys++
 		k.id = c.keys
 		c.write(store.Keys, wire.Ordered(k.id), "", string(k.key))
 	}
-	if update.Head != k.head {
-		var id [10]byte
-		c.write(store.Heads, string(k.key), k.stored, string(wire.AppendUint(id[:0], k.id))+update.Head)
+	update, err := k.timeline().Apply(wire.AppendUint(c.buffer[:0], k.id), c.from.model, changes, note)
+	if err != nil {
+		return Touch{}, err
+	}
+	if c.buffer = update.Head; string(update.Head) != k.stored {
+		c.write(store.Heads, string(k.key), k.stored, string(update.Head))
 	}
 	for _, edit := range update.Edits {
 		c.write(store.Chunks, wire.Ordered(k.id)+edit.Name, edit.Was, edit.Value)

@@ -166,7 +166,7 @@ func (k *keyRecord) visit(touch Touch, visitor Visitor) error {
 	if err = cmp.Or(err, refused); err != nil {
 		return err
 	}
-	parts, err := k.dimension.schema.DecodeKey(k.key)
+	parts, err := k.dimension.schema.DecodeKey(nil, k.key)
 	if err != nil {
 		return err
 	}

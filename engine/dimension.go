@@ -170,11 +170,11 @@ func (d *dimension) keyRecord(key schema.Key, stored string) *keyRecord {
 }
 
 // keyRecords reads the records of many keys at once.
-func (d *dimension) keyRecords(keys []string) ([]*keyRecord, error) {
+func (d *dimension) keyRecords(keys []string) ([]keyRecord, error) {
 	stored, err := d.view.Get(d.ctx, d.space(store.Heads), keys...)
-	records := make([]*keyRecord, len(stored))
+	records := make([]keyRecord, len(stored))
 	for i := range stored {
-		records[i] = d.keyRecord(schema.Key(keys[i]), stored[i])
+		records[i] = *d.keyRecord(schema.Key(keys[i]), stored[i])
 	}
 	return records, err
 }

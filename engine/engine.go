@@ -57,7 +57,7 @@ func Open(ctx context.Context, s store.Store, options Options) (*Engine, error) 
 	}
 	e := &Engine{
 		store: s, options: options, dropped: make(chan struct{}, 1),
-		sizes: sizes{sortBytes: 32 << 20, pageBytes: 256 << 10, stageBytes: 3 << 20},
+		sizes: sizes{sortBytes: 32 << 20, pageBytes: 256 << 10, stageBytes: 512 << 10},
 	}
 	schemas, err := e.Dimensions(ctx)
 	if err != nil {

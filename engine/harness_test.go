@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"testing"
 
@@ -54,7 +53,7 @@ func (r *rig) stop(t fataler) {
 func (r *rig) restart(t fataler) {
 	r.stop(t)
 	var err error
-	r.badger, err = badgerstore.Open(r.dir, slog.New(slog.DiscardHandler))
+	r.badger, err = badgerstore.Open(r.dir, badgerstore.Options{})
 	check(t, err)
 	s := r.badger
 	if r.wrap != nil {

@@ -86,8 +86,8 @@ func (d *dimension) eachKey(keys []string, visit func(int, *keyRecord) error) er
 		if err != nil {
 			return err
 		}
-		for i, k := range records {
-			if err := visit(start+i, k); err != nil {
+		for i := range records {
+			if err := visit(start+i, &records[i]); err != nil {
 				return err
 			}
 		}
@@ -109,12 +109,13 @@ func parseKey(s *schema.Schema, parts []schema.Literal) (schema.Key, error) {
 	if len(parts) != len(s.KeyColumns) {
 		return "", errors.New("the key needs one part for each of " + quote.Cut(strings.Join(s.Key, ", ")) + fmt.Sprintf("; it has %d", len(parts)))
 	}
-	values := make([]schema.Value, len(parts))
+	values := make([]schema.Value, 0, 4)
 	for i, column := range s.KeyColumns {
-		var err error
-		if values[i], err = parseValue(column.Type, true, parts[i]); err != nil {
+		value, err := parseValue(column.Type, true, parts[i])
+		if err != nil {
 			return "", fmt.Errorf("key column %s: %s %w", quote.Text(column.Name), parts[i], err)
 		}
+		values = append(values, value)
 	}
 	return s.EncodeKey(values)
 }

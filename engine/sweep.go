@@ -89,12 +89,12 @@ func (c *commit) applyPage(page string) (string, error) {
 		return "", err
 	}
 	touches := make([]Touch, len(keys))
-	for i, k := range records {
-		changes, err := timeline.DecodeChanges(staged[i])
-		if err != nil {
+	var changes []timeline.Change
+	for i := range records {
+		if changes, err = timeline.DecodeChanges(changes[:0], staged[i]); err != nil {
 			return "", err
 		}
-		if touches[i], err = c.apply(k, changes, nil); err != nil {
+		if touches[i], err = c.apply(&records[i], changes, nil); err != nil {
 			return "", err
 		}
 	}

@@ -205,13 +205,18 @@ func (g *upsertGroup) applyAll() error {
 	}
 	firstBatch := g.from.batch + 1
 	touches := make([][]Touch, len(g.admitted))
+	for i, u := range g.admitted {
+		touches[i] = make([]Touch, 0, len(u.parsed))
+	}
+	g.writes = slices.Grow(g.writes, len(keys)+2*len(g.admitted))
 	var batches []uint64
+	note := g.note
 	for i, changes := range runs {
 		batches = batches[:0]
 		for _, c := range changes {
 			batches = append(batches, c.Batch)
 		}
-		touch, err := g.apply(records[i], changes, g.note)
+		touch, err := g.apply(&records[i], changes, note)
 		if err != nil {
 			return err
 		}
@@ -250,6 +255,7 @@ func byKey(changes []keyedChange) (keys []string, runs [][]timeline.Change) {
 	slices.SortFunc(order, func(a, b int) int {
 		return cmp.Or(strings.Compare(string(changes[a].key), string(changes[b].key)), a-b)
 	})
+	keys, runs = make([]string, 0, len(changes)), make([][]timeline.Change, 0, len(changes))
 	sorted, start := make([]timeline.Change, len(changes)), 0
 	for i, at := range order {
 		sorted[i] = changes[at].Change

@@ -13,3 +13,8 @@ plugins:
     opt:
       - paths=source_relative
       - grpc_api_configuration=proto/http.yaml
+  - local: [go, tool, protoc-gen-go-vtproto]
+    out: gen
+    opt:
+      - paths=source_relative
+      - features=marshal+size+unmarshal_unsafe

@@ -53,7 +53,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, p place) *rig {
-	s, err := badgerstore.Open(t.TempDir(), quiet)
+	s, err := badgerstore.Open(t.TempDir(), badgerstore.Options{})
 	must(t, err)
 	e, err := engine.Open(t.Context(), s, engine.Options{})
 	must(t, err)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/scd/scd/engine"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/codec"
 )
 
 // maxMessageBytes bounds a gRPC message and an HTTP body.
@@ -47,6 +48,12 @@ func New(e *engine.Engine, options Options) (*Server, error) {
 		grpc.UnaryInterceptor(s.interceptUnary),
 		grpc.StreamInterceptor(s.interceptStream),
 		grpc.WaitForHandlers(true),
+		grpc.ForceServerCodecV2(codec.Codec{}),
+		// A worker keeps its grown stack, where a new goroutine would grow one for each call.
+		grpc.NumStreamWorkers(64),
+		// Fixed windows save the pings that would estimate them.
+		grpc.StaticStreamWindowSize(4<<20),
+		grpc.StaticConnWindowSize(16<<20),
 	)
 	local := &localConn{interceptor: s.interceptUnary, methods: map[string]localMethod{}}
 	for _, registrar := range []grpc.ServiceRegistrar{s.grpc, local} {

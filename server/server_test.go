@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"log/slog"
 	"net"
 	"testing"
 
@@ -22,7 +21,7 @@ func must(t *testing.T, err error) {
 
 // start runs a server on loopback, and returns a gRPC connection and the HTTP address.
 func start(t *testing.T, options Options) (*grpc.ClientConn, string) {
-	store, err := badgerstore.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	store, err := badgerstore.Open(t.TempDir(), badgerstore.Options{})
 	must(t, err)
 	e, err := engine.Open(t.Context(), store, engine.Options{})
 	must(t, err)

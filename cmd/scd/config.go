@@ -21,6 +21,7 @@ type config struct {
 	Data      string `yaml:"data"`
 	GRPC      string `yaml:"grpc"`
 	HTTP      string `yaml:"http"`
+	Memory    string `yaml:"memory"`
 	LogLevel  string `yaml:"log_level"`
 	LogFormat string `yaml:"log_format"`
 
@@ -53,6 +54,7 @@ func (c *config) bind(flags *pflag.FlagSet, data string) {
 	flags.StringVar(&c.GRPC, "grpc", defaultServer, "the `address` to serve gRPC on")
 	flags.StringVar(&c.HTTP, "http", "127.0.0.1:7080", "the `address` to serve HTTP on")
 	flags.StringVar(&c.Parquet.Dir, "parquet", "", "replicate to Parquet files in this `folder`")
+	flags.StringVar(&c.Memory, "memory", "2GiB", "the `size` that caches and the heap stay within")
 	flags.StringVar(&c.LogLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&c.LogFormat, "log-format", "text", "text or json")
 	flags.StringVar(&c.file, "config", "", "a YAML `file` with these settings, and those for Snowflake")

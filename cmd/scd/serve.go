@@ -61,6 +61,11 @@ func serve(ctx context.Context, c *config, logs io.Writer, prepare func(*service
 	if c.Data == "" {
 		return errors.New("the data folder is not set")
 	}
+	options, err := c.applyMemoryBudget()
+	if err != nil {
+		return err
+	}
+	options.Log = s.log
 	scratch := filepath.Join(c.Data, ".scd-scratch")
 	targets, err := c.targets(scratch)
 	if err != nil {
@@ -80,7 +85,7 @@ func serve(ctx context.Context, c *config, logs io.Writer, prepare func(*service
 	}
 	defer s.http.Close()
 
-	store, err := badgerstore.Open(filepath.Join(c.Data, "badger"), s.log)
+	store, err := badgerstore.Open(filepath.Join(c.Data, "badger"), options)
 	if err != nil {
 		return err
 	}

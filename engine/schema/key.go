@@ -41,23 +41,22 @@ func (s *Schema) EncodeKey(parts []Value) (Key, error) {
 	return Key(b), nil
 }
 
-// DecodeKey returns the parts of key.
-func (s *Schema) DecodeKey(key Key) ([]Value, error) {
-	parts := make([]Value, len(s.KeyColumns))
+// DecodeKey appends the parts of key to parts.
+func (s *Schema) DecodeKey(parts []Value, key Key) ([]Value, error) {
 	r := wire.NewReader(string(key))
-	for i, c := range s.KeyColumns {
+	for _, c := range s.KeyColumns {
 		switch c.Type.Kind {
 		case String, Bytes:
 			text, _, _ := strings.Cut(r.Rest(), "\x00\x01")
 			r.Take(uint64(len(text)) + 2)
-			parts[i] = makeValue(c.Type.Kind, strings.ReplaceAll(text, "\x00\xff", "\x00"))
+			parts = append(parts, makeValue(c.Type.Kind, strings.ReplaceAll(text, "\x00\xff", "\x00")))
 		case Decimal:
 			unscaled := new(big.Int).SetBytes([]byte(r.Take(16)))
 			unscaled.Sub(unscaled, new(big.Int).Rsh(twoTo128, 1))
 			n, _ := parseNumber(fmt.Sprintf("%de-%d", unscaled, c.Type.Scale))
-			parts[i] = makeValue(Decimal, n.plain())
+			parts = append(parts, makeValue(Decimal, n.plain()))
 		default:
-			parts[i] = intValue(c.Type.Kind, r.OrderedInt())
+			parts = append(parts, intValue(c.Type.Kind, r.OrderedInt()))
 		}
 	}
 	return parts, r.Err()
@@ -65,7 +64,7 @@ func (s *Schema) DecodeKey(key Key) ([]Value, error) {
 
 // DescribeKey returns key as an error message shows it: [7, eu].
 func (s *Schema) DescribeKey(key Key) string {
-	parts, _ := s.DecodeKey(key)
+	parts, _ := s.DecodeKey(nil, key)
 	texts := make([]string, len(parts))
 	for i, v := range parts {
 		texts[i] = v.String()

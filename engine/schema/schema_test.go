@@ -114,7 +114,7 @@ func TestKeysSortAndComeBack(t *testing.T) {
 				a, _ := column.Parse(text(first))
 				b, _ := column.Parse(text(second))
 				key, _ := s.EncodeKey([]Value{a, b})
-				parts, err := s.DecodeKey(key)
+				parts, err := s.DecodeKey(nil, key)
 				if err != nil || key <= previous || !slices.Equal(parts, []Value{a, b}) {
 					t.Errorf("%s: key of %q, %q is %q after %q, and decodes to %v, %v", typ, first, second, key, previous, parts, err)
 				}

@@ -11,7 +11,8 @@ type Edit struct{ Name, Was, Value string }
 
 // An Update is what Apply asks to be stored.
 type Update struct {
-	Head  string
+	// Head is the buffer given to Apply, with the new head appended.
+	Head  []byte
 	Edits []Edit
 	// Since is the earliest time affected: every version that ends before it is as it was,
 	// and so is the start of any other that began before it. It is schema.Forever if no
@@ -22,18 +23,22 @@ type Update struct {
 // Apply adds changes, given in order of arrival, and tells note what is remarkable about
 // each. model is the key's model from now on: its own, or one with the sweep that the
 // changes come from. It reorders changes.
-func (t Timeline) Apply(model *Model, changes []Change, note func(Position, Remark)) (Update, error) {
+func (t Timeline) Apply(buffer []byte, model *Model, changes []Change, note func(Position, Remark)) (Update, error) {
+	defer t.borrow().release()
 	head, err := t.head()
 	if err != nil {
 		return Update{}, err
 	}
-	r := rewrite{Timeline: t, model: model, oldHead: head, update: Update{Head: t.Head, Since: schema.Forever}}
+	r := rewrite{Timeline: t, model: model, oldHead: head, update: Update{Head: buffer, Since: schema.Forever}}
 	r.remarks = t.Model.remarks(head, changes, note)
 	slices.SortFunc(changes, func(a, b Change) int { return model.compare(a.Position, b.Position) })
 	for len(changes) > 0 {
 		if changes, err = r.stretch(changes); err != nil {
 			return Update{}, err
 		}
+	}
+	if len(r.update.Head) == len(buffer) {
+		r.update.Head = append(r.update.Head, t.Head...)
 	}
 	r.update.Edits = slices.DeleteFunc(r.update.Edits, func(e Edit) bool { return e.Was == e.Value })
 	return r.update, nil
@@ -58,11 +63,10 @@ func (r *rewrite) stretch(changes []Change) ([]Change, error) {
 		return nil, err
 	}
 	base, rawBase := seg.base, seg.rawBase
-	now := r.model.fold(base)
+	now := r.model.fold(r.arena, &base)
 	folded := len(seg.changes) - len(now.run(seg.changes, changes[0].justBefore()))
-	was := r.Model.fold(now.state)
-	before, after := r.model.record(first.Time, last.Time), r.model.record(first.Time, last.Time)
-	was.observer, now.observer = before, after
+	was := r.Model.fold(r.arena, &now.state)
+	before, after := was.record(r.arena, first.Time, last.Time), now.record(r.arena, first.Time, last.Time)
 
 	for {
 		var merged []Change
@@ -82,7 +86,7 @@ func (r *rewrite) stretch(changes []Change) ([]Change, error) {
 		if seg, err = r.segmentAfter(r.oldHead, seg); err != nil {
 			return nil, err
 		}
-		base, folded, now.steps = r.model.cloneState(now.state), 0, 0
+		base, folded, now.steps = now.clone(r.arena), 0, 0
 	}
 	r.update.Since = min(r.update.Since, r.model.firstDifference(before, after))
 	return changes, nil
@@ -92,7 +96,7 @@ func (r *rewrite) stretch(changes []Change) ([]Change, error) {
 // It drops what the sweeps imply anyway, starting from the listing in force.
 func (r *rewrite) merge(seg *segment, inForce listing, changes []Change) (merged, rest []Change) {
 	m, stored := r.model, seg.changes
-	merged = make([]Change, 0, len(stored)+min(len(changes), maxSteps))
+	merged = r.arena.changes.room(len(stored) + min(len(changes), maxSteps))
 	for len(stored) > 0 || (len(changes) > 0 && m.compare(changes[0].Position, seg.end) <= 0) {
 		var c Change
 		if len(changes) == 0 || (len(stored) > 0 && m.compare(stored[0].Position, changes[0].Position) <= 0) {

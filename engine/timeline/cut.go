@@ -19,19 +19,19 @@ const (
 // store writes a segment that takes the given number of steps, cutting it if it is long.
 func (r *rewrite) store(seg *segment, steps int) {
 	if seg.isHead() && steps <= maxSteps && sizeOf(seg.changes) <= chunkBytes {
-		r.update.Head = encodeSegment(seg.rawBase, seg.changes)
+		r.update.Head = seg.append(r.update.Head)
 		return
 	}
-	f := r.model.fold(seg.base)
+	f := r.model.fold(r.arena, &seg.base)
 	piece, rest := *seg, seg.changes
 	for {
-		ended := &firstLife{}
+		ended := &firstLife{arena: r.arena}
 		f.observer = ended
 		left := len(rest)
 		rest, piece.end = f.fill(rest, seg.end, steps)
 		piece.changes = seg.changes[len(seg.changes)-left : len(seg.changes)-len(rest)]
 		if piece.isHead() {
-			r.update.Head = encodeSegment(piece.rawBase, piece.changes)
+			r.update.Head = piece.append(r.update.Head)
 			return
 		}
 		f.pass(piece.end)
@@ -39,7 +39,7 @@ func (r *rewrite) store(seg *segment, steps int) {
 		if piece.end == seg.end {
 			return
 		}
-		piece.base, piece.rawBase = r.model.cloneState(f.state), f.encode()
+		piece.base, piece.rawBase = f.clone(r.arena), f.encode()
 	}
 }
 
@@ -48,8 +48,8 @@ func (r *rewrite) store(seg *segment, steps int) {
 func (f *fold) fill(changes []Change, end Position, total int) ([]Change, Position) {
 	start, size := f.steps, 0
 	for {
-		step, rest, ok := f.peek(changes, end)
-		if !ok {
+		step, rest := f.peek(changes, end)
+		if step == nil {
 			return changes, end
 		}
 		taken, cut := f.steps-start, f.at.lastTie()
@@ -69,7 +69,10 @@ func (f *fold) fill(changes []Change, end Position, total int) ([]Change, Positi
 // weight is about what the state takes to store.
 func (s *state) weight() (bytes int) {
 	for id, v := range s.row {
-		bytes += max(len(v), len(s.life.row[id]), len(s.life.kept[id]))
+		bytes += max(len(v), len(s.life.row[id]))
+	}
+	for _, v := range s.life.kept {
+		bytes += len(v)
 	}
 	return max(bytes, len(s.listing.cells))
 }
@@ -77,7 +80,7 @@ func (s *state) weight() (bytes int) {
 // storeChunk writes a chunk that ends in the state end, and in which ended closed first.
 func (r *rewrite) storeChunk(chunk *segment, end *state, ended *life) {
 	name := timeName(chunkPrefix, end.span.from) + r.model.positionName(chunk.end)
-	r.put(Record{name, encodeSegment(chunk.rawBase, chunk.changes)})
+	r.put(Record{name, string(chunk.append(nil))})
 	r.put(pointerTo(name))
 	if r.model.outlived(&chunk.base, end) {
 		r.put(Record{timeName(lifePrefix, ended.from), string(ended.append(nil))})

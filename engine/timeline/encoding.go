@@ -35,9 +35,8 @@ func AppendChanges(b []byte, changes []Change) []byte {
 	return b
 }
 
-// DecodeChanges reads what AppendChanges wrote.
-func DecodeChanges(stored string) ([]Change, error) {
-	var changes []Change
+// DecodeChanges reads what AppendChanges wrote, and appends it to changes.
+func DecodeChanges(changes []Change, stored string) ([]Change, error) {
 	var previous schema.Time
 	r := wire.NewReader(stored)
 	for r.More() {
@@ -63,13 +62,13 @@ func flag(set bool, bit byte) byte {
 	return 0
 }
 
-func encodeSegment(rawBase string, changes []Change) string {
-	var buffer [1024]byte
-	return string(AppendChanges(wire.AppendString(buffer[:0], rawBase), changes))
+func (s *segment) append(b []byte) []byte {
+	return AppendChanges(wire.AppendString(b, s.rawBase), s.changes)
 }
 
-func (m *Model) decodeSegment(stored string, end Position) (*segment, error) {
-	seg := &segment{base: m.newState(), end: end}
+func (t Timeline) decodeSegment(stored string, end Position) (*segment, error) {
+	seg := t.arena.segments.one()
+	seg.base, seg.end = t.Model.newState(t.arena), end
 	if stored == "" {
 		return seg, nil
 	}
@@ -79,7 +78,7 @@ func (m *Model) decodeSegment(stored string, end Position) (*segment, error) {
 	}
 	err := seg.base.decode(seg.rawBase)
 	if err == nil {
-		seg.changes, err = DecodeChanges(r.Rest())
+		seg.changes, err = DecodeChanges(t.arena.changes.room(min(len(r.Rest())/16, maxSteps)), r.Rest())
 	}
 	return seg, err
 }

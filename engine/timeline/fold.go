@@ -1,8 +1,6 @@
 package timeline
 
 import (
-	"slices"
-
 	"github.com/scd/scd/engine/schema"
 )
 
@@ -47,30 +45,28 @@ type life struct {
 	kept schema.Row
 }
 
-func (m *Model) newState() state {
-	w := m.schema.Width
-	values := make(schema.Row, 3*w)
-	return state{
-		at: first, instant: first.Time, span: span{from: first.Time},
-		row: values[:w], life: life{row: values[w : 2*w], kept: values[2*w:]},
+// newState leaves out the kept values if no column has any.
+func (m *Model) newState(a *arena) state {
+	row := func() schema.Row { return a.values.room(m.schema.Width)[:m.schema.Width] }
+	s := state{at: first, instant: first.Time, span: span{from: first.Time}, row: row(), life: life{row: row()}}
+	if m.usesLives {
+		s.life.kept = row()
 	}
-}
-
-func (m *Model) cloneState(s state) state {
-	fresh := m.newState()
-	copy(fresh.row, s.row)
-	copy(fresh.life.row, s.life.row)
-	copy(fresh.life.kept, s.life.kept)
-	s.row, s.life.row, s.life.kept = fresh.row, fresh.life.row, fresh.life.kept
 	return s
 }
 
-func (l life) clone() life { return life{l.from, slices.Clone(l.row), slices.Clone(l.kept)} }
+func (s *state) clone(a *arena) state {
+	clone := *s
+	clone.row, clone.life = a.copyRow(s.row), s.life.clone(a)
+	return clone
+}
+
+func (l *life) clone(a *arena) life { return life{l.from, a.copyRow(l.row), a.copyRow(l.kept)} }
 
 // An observer hears of each version and life as it closes. The rows are only lent.
 type observer interface {
-	versionClosed(s span, to schema.Time, l life)
-	lifeClosed(l life)
+	versionClosed(s *span, to schema.Time, l *life)
+	lifeClosed(l *life)
 }
 
 // A fold applies steps to a state. A step is a stored change, or a sweep that has an effect.
@@ -79,15 +75,20 @@ type fold struct {
 	state
 	observer observer // may be nil
 	steps    int
+	implied  Change // the step that peek last made from a sweep
 }
 
-func (m *Model) fold(base state) *fold { return &fold{Model: m, state: m.cloneState(base)} }
+func (m *Model) fold(a *arena, base *state) *fold {
+	f := a.folds.one()
+	f.Model, f.state = m, base.clone(a)
+	return f
+}
 
 // run applies the steps up to and including until, and returns the changes past it.
 func (f *fold) run(changes []Change, until Position) []Change {
 	for {
-		step, rest, ok := f.peek(changes, until)
-		if !ok {
+		step, rest := f.peek(changes, until)
+		if step == nil {
 			return changes
 		}
 		f.apply(step)
@@ -95,31 +96,27 @@ func (f *fold) run(changes []Change, until Position) []Change {
 	}
 }
 
-// peek returns the next step up to until, and the changes that are left after it. Sweeps
-// without an effect are passed over, so their number does not add to a key's cost.
-func (f *fold) peek(changes []Change, until Position) (step Change, rest []Change, ok bool) {
+// peek returns the next step up to until, or nil, and the changes that are left after it.
+// Sweeps without an effect are passed over, so their number does not add to a key's cost.
+func (f *fold) peek(changes []Change, until Position) (step *Change, rest []Change) {
 	if len(changes) > 0 && f.compare(changes[0].Position, until) <= 0 {
-		step, rest, ok = changes[0], changes[1:], true
+		step, rest, until = &changes[0], changes[1:], changes[0].justBefore()
 	}
-	precedes := func(p Position) bool {
-		if ok {
-			return f.compare(p, step.Position) < 0
-		}
-		return f.compare(p, until) <= 0
+	if p, found := f.next(f.sweeps.truncates, f.at); found && f.live && f.compare(p, until) <= 0 {
+		f.implied = Change{Position: p, Op: truncated}
+		step, rest, until = &f.implied, changes, p
 	}
-	if p, found := f.next(f.sweeps.truncates, f.at); found && f.live && precedes(p) {
-		step, rest, ok = Change{Position: p, Op: truncated}, changes, true
-	}
-	if p, found := f.next(f.sweeps.snapshots, f.at); found && precedes(p) {
+	if p, found := f.next(f.sweeps.snapshots, f.at); found && f.compare(p, until) <= 0 {
 		repeat := f.listing.changeAt(p)
-		if effect := f.effect(&f.state, repeat); effect != Absent && effect != Unchanged {
-			step, rest, ok = repeat, changes, true
+		if effect := f.effect(&f.state, &repeat); effect != Absent && effect != Unchanged {
+			f.implied = repeat
+			step, rest = &f.implied, changes
 		}
 	}
-	return step, rest, ok
+	return step, rest
 }
 
-func (f *fold) apply(c Change) {
+func (f *fold) apply(c *Change) {
 	f.steps++
 	if l, ok := c.listing(); ok {
 		// The sweeps before this one still go by the old listing.
@@ -241,13 +238,13 @@ func (f *fold) openSpan(kind spanKind) { f.span = span{kind, f.instant, f.instan
 
 func (f *fold) closeSpan(to schema.Time) {
 	if f.observer != nil && f.span.kind != gap {
-		f.observer.versionClosed(f.span, to, f.life)
+		f.observer.versionClosed(&f.span, to, &f.life)
 	}
 }
 
 func (f *fold) closeLife() {
 	if f.observer != nil {
-		f.observer.lifeClosed(f.life)
+		f.observer.lifeClosed(&f.life)
 	}
 }
 

@@ -32,38 +32,39 @@ type closed struct {
 
 // A recording keeps the versions that overlap [from, to), and the lives that close after them.
 type recording struct {
+	arena    *arena
 	from, to schema.Time
 	withLife bool
 	versions []closed
 	lives    []life
 }
 
-func (m *Model) record(from, to schema.Time) *recording {
-	return &recording{from: from, to: to, withLife: m.usesLives}
+// record has what closes from now on recorded.
+func (f *fold) record(a *arena, from, to schema.Time) *recording {
+	r := a.recordings.one()
+	r.arena, r.from, r.to, r.withLife, r.versions = a, from, to, f.usesLives, a.versions.room(2)
+	f.observer = r
+	return r
 }
 
-func (r *recording) versionClosed(s span, to schema.Time, l life) {
-	if s.from >= r.to || to <= r.from {
-		return
+func (r *recording) versionClosed(s *span, to schema.Time, l *life) {
+	if s.from < r.to && to > r.from {
+		r.versions = append(r.versions, closed{*s, to, l.clone(r.arena)})
 	}
-	kept := life{from: l.from, row: slices.Clone(l.row)}
-	if s.kind == deletedVersion {
-		kept.kept = slices.Clone(l.kept)
-	}
-	r.versions = append(r.versions, closed{s, to, kept})
 }
 
-func (r *recording) lifeClosed(l life) {
+func (r *recording) lifeClosed(l *life) {
 	if r.withLife && len(r.versions) > 0 && l.from < r.to {
-		r.lives = append(r.lives, l.clone())
+		r.lives = append(r.lives, l.clone(r.arena))
 	}
 }
 
 // Versions calls yield with each version that overlaps [from, to), oldest first, until it
 // returns false. The first costs at most two reads of the archive.
 func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Version) bool) error {
+	defer t.borrow().release()
 	m := t.Model
-	parts, err := m.schema.DecodeKey(key)
+	parts, err := m.schema.DecodeKey(t.arena.values.room(len(m.schema.KeyColumns)), key)
 	if err != nil {
 		return err
 	}
@@ -77,8 +78,8 @@ func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Vers
 		if err != nil {
 			return err
 		}
-		f, seen := m.fold(seg.base), m.record(from, to)
-		f.observer = seen
+		f := m.fold(t.arena, &seg.base)
+		seen := f.record(t.arena, from, to)
 		f.complete(seg.changes, seg.end)
 		for i := range seen.versions {
 			v := &seen.versions[i]
@@ -107,7 +108,7 @@ func (t Timeline) wholeLife(head *segment, seen *recording, from schema.Time) (*
 		return &seen.lives[i], nil
 	}
 	if head.base.span.kind == liveVersion && head.base.life.from == from {
-		f, end := t.Model.fold(head.base), &firstLife{}
+		f, end := t.Model.fold(t.arena, &head.base), &firstLife{arena: t.arena}
 		f.observer = end
 		f.complete(head.changes, head.end)
 		return end.life, nil
@@ -116,20 +117,22 @@ func (t Timeline) wholeLife(head *segment, seen *recording, from schema.Time) (*
 	if err != nil {
 		return nil, err
 	}
-	l, r := t.Model.newState().life, wire.NewReader(record.Value)
+	l, r := t.Model.newState(t.arena).life, wire.NewReader(record.Value)
 	l.read(&r)
 	return &l, r.Err()
 }
 
 // firstLife keeps the first life that closes.
-type firstLife struct{ life *life }
+type firstLife struct {
+	arena *arena
+	life  *life
+}
 
-func (*firstLife) versionClosed(span, schema.Time, life) {}
+func (*firstLife) versionClosed(*span, schema.Time, *life) {}
 
-func (o *firstLife) lifeClosed(l life) {
+func (o *firstLife) lifeClosed(l *life) {
 	if o.life == nil {
-		l = l.clone()
-		o.life = &l
+		o.life = new(l.clone(o.arena))
 	}
 }
 
@@ -158,5 +161,5 @@ func (m *Model) version(key schema.Key, parts []schema.Value, v *closed, whole *
 func deriveID(key schema.Key, from schema.Time) string {
 	var buffer [64]byte
 	sum := sha256.Sum256(wire.AppendOrderedInt(append(buffer[:0], key...), int64(from)))
-	return hex.EncodeToString(sum[:16])
+	return string(hex.AppendEncode(buffer[:0], sum[:16]))
 }

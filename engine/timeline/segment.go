@@ -72,7 +72,7 @@ func pointerTo(chunk string) Record {
 	return Record{pointerPrefix + chunk[timeNameLength:], chunk[:timeNameLength]}
 }
 
-func (t Timeline) head() (*segment, error) { return t.Model.decodeSegment(t.Head, last) }
+func (t Timeline) head() (*segment, error) { return t.decodeSegment(t.Head, last) }
 
 // seekChunk returns the first chunk whose name is not below name. There must be one.
 func (t Timeline) seekChunk(name string) (*segment, error) {
@@ -83,7 +83,7 @@ func (t Timeline) seekChunk(name string) (*segment, error) {
 	if !strings.HasPrefix(record.Name, chunkPrefix) || len(record.Name) != timeNameLength+positionLength {
 		return nil, errMissingChunk
 	}
-	seg, err := t.Model.decodeSegment(record.Value, t.Model.parsePositionName(record.Name[timeNameLength:]))
+	seg, err := t.decodeSegment(record.Value, t.Model.parsePositionName(record.Name[timeNameLength:]))
 	if err != nil {
 		return nil, err
 	}

@@ -85,7 +85,7 @@ func (l listing) changeAt(p Position) Change {
 }
 
 // listing returns what c records, if it comes from a snapshot.
-func (c Change) listing() (listing, bool) {
+func (c *Change) listing() (listing, bool) {
 	return listing{c.Op == listed, c.Cells}, c.Op == listed || c.Op == unlisted
 }
 
@@ -110,6 +110,7 @@ const (
 // row in the snapshot, or nil. The changes are for Apply; there are none if the sweep
 // leaves both the key's records and its versions as they are.
 func (t Timeline) Survey(sweep Sweep, row *schema.Cells) (Effect, []Change, error) {
+	defer t.borrow().release()
 	m, p := t.Model, sweep.Position
 	before, final, err := t.stateAt(p)
 	if err != nil {
@@ -123,7 +124,7 @@ func (t Timeline) Survey(sweep Sweep, row *schema.Cells) (Effect, []Change, erro
 	if sweep.Truncate {
 		own.Op = truncated
 	}
-	effect := m.effect(&before, own)
+	effect := m.effect(before, &own)
 
 	if !sweep.Truncate && says != before.listing {
 		// The next snapshot may have relied on the listing that this one now interrupts.
@@ -143,7 +144,7 @@ func (t Timeline) Survey(sweep Sweep, row *schema.Cells) (Effect, []Change, erro
 	return effect, []Change{own}, nil
 }
 
-func (m *Model) effect(s *state, c Change) Effect {
+func (m *Model) effect(s *state, c *Change) Effect {
 	switch {
 	case c.Op == listed && !s.live:
 		return Inserted
@@ -165,7 +166,7 @@ func (m *Model) sweptAfter(p Position, l listing) bool {
 }
 
 // stateAt folds everything up to and including p. final reports that nothing stored follows.
-func (t Timeline) stateAt(p Position) (s state, final bool, err error) {
+func (t Timeline) stateAt(p Position) (s *state, final bool, err error) {
 	head, err := t.head()
 	if err != nil {
 		return s, false, err
@@ -174,8 +175,8 @@ func (t Timeline) stateAt(p Position) (s state, final bool, err error) {
 	if err != nil {
 		return s, false, err
 	}
-	f := t.Model.fold(seg.base)
+	f := t.Model.fold(t.arena, &seg.base)
 	rest := f.run(seg.changes, p)
 	f.pass(p)
-	return f.state, seg.isHead() && len(rest) == 0, nil
+	return &f.state, seg.isHead() && len(rest) == 0, nil
 }

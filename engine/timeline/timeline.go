@@ -127,4 +127,6 @@ type Timeline struct {
 	// Head is empty for a key that has no changes yet.
 	Head    string
 	Archive Archive
+
+	arena *arena
 }

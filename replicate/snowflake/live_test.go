@@ -76,7 +76,7 @@ func roundTrip(t *testing.T, dsn string) {
 	must(t, err)
 	defer d.Close()
 	d.fileBytes = 1 // a file for each row
-	s, err := badgerstore.Open(t.TempDir(), quiet)
+	s, err := badgerstore.Open(t.TempDir(), badgerstore.Options{})
 	must(t, err)
 	defer s.Close()
 	e, err := engine.Open(ctx, s, engine.Options{})

@@ -12,6 +12,7 @@ import (
 	"log"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -128,6 +129,7 @@ type timing struct {
 
 // measure makes count calls.
 func measure(clients, count int, call func(client, i int)) timing {
+	runtime.GC()
 	var next atomic.Int64
 	var wg sync.WaitGroup
 	took, start := make([]time.Duration, count), time.Now()

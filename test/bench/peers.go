@@ -5,21 +5,9 @@ package main
 import (
 	"fmt"
 	"log"
-	"runtime"
 	"slices"
 	"syscall"
 )
-
-// A plan is the work that every side does in a round.
-type plan struct {
-	rows, batched, singles []row
-	probes, batchedProbes  []probe
-}
-
-func newPlan(skewed bool) *plan {
-	w := newWorkload(scaled(500_000), skewed)
-	return &plan{w.rows(0, w.keys), w.changes(scaled(1_000_000)), w.changes(scaled(100_000)), w.probes(scaled(200_000)), w.probes(scaled(1_000_000))}
-}
 
 // A side keeps a current table and a history.
 type side interface {
@@ -45,27 +33,29 @@ type outcome struct {
 }
 
 func ingest(s side, changes []row) float64 {
-	runtime.GC()
 	return inBatches(1, changes, func(_ int, some []row) { s.batch(some) })
 }
 
-func (p *plan) run(s side) (o outcome) {
-	s.load(p.rows)
-	o.batchIngest = ingest(s, p.batched)
+// run makes each phase's input just before it, so that the client's heap stays small.
+func run(s side, skewed bool) (o outcome) {
+	w := newWorkload(scaled(500_000), skewed)
+	s.load(w.rows(0, w.keys))
+	o.batchIngest = ingest(s, w.changes(scaled(1_000_000)))
+	singles, probes, batchedProbes := w.changes(scaled(100_000)), w.probes(scaled(200_000)), w.probes(scaled(1_000_000))
 	var found, current, history digest
 	switch s := s.(type) {
 	case server:
-		o.singleIngest = measure(clients, len(p.singles), func(client, i int) { s.single(client, &p.singles[i]) })
-		o.asOf = measure(clients, len(p.probes), func(client, i int) { s.lookup(client, p.probes[i], &found) })
-		o.batchAsOf = inBatches(2, p.batchedProbes, func(client int, some []probe) { s.lookups(client, some, &found) })
+		o.singleIngest = measure(clients, len(singles), func(client, i int) { s.single(client, &singles[i]) })
+		o.asOf = measure(clients, len(probes), func(client, i int) { s.lookup(client, probes[i], &found) })
+		o.batchAsOf = inBatches(2, batchedProbes, func(client int, some []probe) { s.lookups(client, some, &found) })
 	case *duck:
-		s.batch(p.singles)
-		all := slices.Concat(p.probes, p.batchedProbes)
+		s.batch(singles)
+		all := slices.Concat(probes, batchedProbes)
 		o.batchAsOf = float64(len(all)) * measure(1, 1, func(int, int) { s.lookups(all, &found) }).perSecond
 	}
 	s.dump(&current, &history)
 	o.answers, o.bytes = fmt.Sprintf("current: %s; history: %s; as of: %s", &current, &history, &found), s.stop()
-	if want := len(p.rows) + len(p.batched) + len(p.singles); history.count.Load() != uint64(want) {
+	if want := int64(w.keys) + w.made; history.count.Load() != uint64(want) {
 		here.Fatal(want, " versions were written, but ", o.answers)
 	}
 	here.clean()
@@ -73,11 +63,11 @@ func (p *plan) run(s side) (o outcome) {
 	return o
 }
 
-func uniform() { compare("", newPlan(false), *rounds) }
+func uniform() { compare("", false, *rounds) }
 
-func skewed() { compare("skewed_", newPlan(true), 1) }
+func skewed() { compare("skewed_", true, 1) }
 
-func compare(prefix string, p *plan, rounds int) {
+func compare(prefix string, skewed bool, rounds int) {
 	names := []string{"scd", "postgres", "duckdb"}
 	starts := []func() side{func() side { return newService() }, func() side { return newPostgres() }, func() side { return newDuck() }}
 	for round := range rounds {
@@ -85,7 +75,7 @@ func compare(prefix string, p *plan, rounds int) {
 		for turn := range all {
 			i := (round + turn) % len(all)
 			log.Printf("round %d: %s", round+1, names[i])
-			all[i] = p.run(starts[i]())
+			all[i] = run(starts[i](), skewed)
 			all[i].note(prefix + names[i])
 		}
 		ours, postgres, duckdb := all[0], all[1], all[2]

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/codec"
 )
 
 const dimension = "customers"
@@ -61,7 +62,10 @@ func (s *service) start(flags ...string) {
 		}
 	}
 	go func() { _, _ = io.Copy(io.Discard, log) }()
-	s.conn = must(grpc.NewClient(entry.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials())))
+	s.conn = must(grpc.NewClient(entry.GRPC,
+		grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec.Codec{})),
+		grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(16<<20),
+	))
 	s.DimensionServiceClient, s.http = scdv1.NewDimensionServiceClient(s.conn), entry.HTTP
 }
 

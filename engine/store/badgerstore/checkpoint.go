@@ -55,10 +55,7 @@ func (s *Store) checkpoint(g *generation, ts uint64) error {
 
 	s.mu.Lock()
 	s.frozen = nil
-	needed := ts
-	for reading := range s.views {
-		needed = min(needed, reading)
-	}
+	needed := min(ts, s.oldestView())
 	s.mu.Unlock()
 	s.db.SetDiscardTs(needed)
 	return nil

@@ -2,6 +2,7 @@ package badgerstore
 
 import (
 	"context"
+	"slices"
 
 	"github.com/scd/scd/engine/store"
 )
@@ -46,16 +47,16 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 	guarded := map[store.Write]bool{} // by space and name alone
 	for _, c := range commits {
 		guard := store.Write{Space: c.Guard.Space, Name: c.Guard.Name}
-		var current string
-		if current, c.err = v.record(guard.Space, guard.Name); c.err != nil {
+		var current []string
+		if current, c.err = v.Get(context.Background(), guard.Space, guard.Name); c.err != nil {
 			continue
 		}
-		if current != c.Guard.Was || guarded[guard] {
+		if current[0] != c.Guard.Was || guarded[guard] {
 			c.err = store.ErrConflict
 			continue
 		}
 		guarded[guard] = true
-		writes = append(writes, &c.Guard)
+		writes = append(slices.Grow(writes, 1+len(c.Writes)), &c.Guard)
 		for i := range c.Writes {
 			writes = append(writes, &c.Writes[i])
 		}
@@ -75,7 +76,7 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 
 // write makes writes durable, and then visible, at ts.
 func (s *Store) write(ts uint64, writes []*store.Write) error {
-	var journal []byte
+	journal := s.journal[:0]
 	var direct []*store.Write
 	size := entryOverhead + len(journalKey(ts))
 	for _, w := range writes {
@@ -100,27 +101,26 @@ func (s *Store) write(ts uint64, writes []*store.Write) error {
 		out.put(journalKey(ts), string(journal), 0)
 		s.active.addJournal(ts, len(journal))
 	}
-	for _, w := range writes {
-		s.place(out, w)
+	for _, w := range direct {
+		out.put(recordKey(w.Space, w.Name), w.Value, len(w.Was))
 	}
-	if err := out.commit(); err != nil {
+	if cap(journal) <= s.limits.transactionBytes {
+		s.journal = journal
+	}
+	// Views cannot see ts yet, so the generation can be filled while the disk syncs.
+	synced := out.commitInBackground()
+	s.active.add(ts, writes)
+	if err := <-synced; err != nil {
 		return err
 	}
 
 	s.mu.Lock()
 	s.visible = ts
+	oldest := s.oldestView()
 	s.mu.Unlock()
-	if s.active.bytes >= s.limits.generationBytes {
+	s.active.forget(oldest)
+	if max(s.active.bytes, s.active.journalBytes) >= s.limits.generationBytes {
 		s.startWriteBack()
 	}
 	return nil
-}
-
-// place puts a write where views at the writer's timestamp will find it.
-func (s *Store) place(out *writer, w *store.Write) {
-	if deferred(w.Table) {
-		s.active.add(out.ts, w)
-	} else {
-		out.put(recordKey(w.Space, w.Name), w.Value, len(w.Was))
-	}
 }

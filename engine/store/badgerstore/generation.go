@@ -21,8 +21,16 @@ type generation struct {
 	spaces map[store.Space]*shelf
 
 	// For the writer alone:
-	bytes    int
-	journals []journalRef
+	bytes        int // of memory
+	journals     []journalRef
+	journalBytes int
+	replaced     []replacement // in order of time
+}
+
+// A replacement is an entry that views from ts on no longer see.
+type replacement struct {
+	ts    uint64
+	entry *entry
 }
 
 type journalRef struct {
@@ -32,7 +40,7 @@ type journalRef struct {
 
 // A shelf is a generation's part of one space.
 type shelf struct {
-	entries map[string]*entry
+	entries map[string]entry
 	// names has the keys of entries in order of arrival. It is only appended to.
 	names []string
 
@@ -40,7 +48,7 @@ type shelf struct {
 	sorted  []string // the first len(sorted) of names; replaced, never modified
 }
 
-// An entry is one value of a record. It is never modified.
+// An entry is one value of a record.
 type entry struct {
 	ts    uint64
 	value string // empty if deleted
@@ -50,50 +58,88 @@ type entry struct {
 }
 
 // entryBytes is roughly what an entry and its place in the shelf take.
-const entryBytes = 112
+const entryBytes = 128
 
 func newGeneration() *generation { return &generation{spaces: map[store.Space]*shelf{}} }
 
-// add records a write that views see from ts on.
-func (g *generation) add(ts uint64, w *store.Write) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	sh := g.spaces[w.Space]
+// add records the deferred ones among writes, which views see from ts on.
+func (g *generation) add(ts uint64, writes []*store.Write) {
+	// Readers get their turn between one chunk and the next.
+	for chunk := range slices.Chunk(writes, 128) {
+		g.mu.Lock()
+		for _, w := range chunk {
+			if deferred(w.Table) {
+				g.put(w.Space, w.Name, entry{ts: ts, value: w.Value, longest: len(w.Was)})
+			}
+		}
+		g.mu.Unlock()
+	}
+}
+
+func (g *generation) put(space store.Space, name string, e entry) {
+	sh := g.spaces[space]
 	if sh == nil {
-		sh = &shelf{entries: map[string]*entry{}}
-		g.spaces[w.Space] = sh
+		sh = &shelf{entries: map[string]entry{}}
+		g.spaces[space] = sh
 	}
-	e := &entry{ts: ts, value: w.Value, older: sh.entries[w.Name], longest: len(w.Was)}
-	if e.older == nil {
-		sh.names = append(sh.names, w.Name)
+	if older, ok := sh.entries[name]; ok {
+		e.older, e.longest = new(older), max(e.longest, older.longest)
+		g.replaced = append(g.replaced, replacement{e.ts, e.older})
 	} else {
-		e.longest = max(e.longest, e.older.longest)
+		sh.names = append(sh.names, name)
+		g.bytes += len(name)
 	}
-	sh.entries[w.Name] = e
-	g.bytes += len(w.Name) + len(w.Value) + entryBytes
+	sh.entries[name] = e
+	g.bytes += len(e.value) + entryBytes
+}
+
+// forget frees the values that no view from ts on can see. It needs no lock, because no
+// such view follows the pointers to them.
+func (g *generation) forget(ts uint64) {
+	n := 0
+	for ; n < len(g.replaced) && g.replaced[n].ts <= ts; n++ {
+		e := g.replaced[n].entry
+		g.bytes -= len(e.value) + entryBytes
+		*e = entry{}
+	}
+	if n > 0 {
+		g.replaced = slices.Delete(g.replaced, 0, n)
+	}
 }
 
 // addJournal notes a journal entry that can go once the generation is written back.
 func (g *generation) addJournal(ts uint64, length int) {
 	g.journals = append(g.journals, journalRef{ts, length})
-	g.bytes += length
+	g.journalBytes += length + entryOverhead
 }
 
-// get returns a record's entry as of ts, or nil. A nil generation is empty.
-func (g *generation) get(space store.Space, name string, ts uint64) *entry {
-	if g == nil {
-		return nil
+// fill sets the values, as of ts, of the names at the wanted indexes that the generation
+// has. It returns the other indexes, in the same array. A nil generation has none.
+func (g *generation) fill(space store.Space, ts uint64, names, values []string, wanted []int) []int {
+	if g == nil || len(wanted) == 0 {
+		return wanted
 	}
-	var e *entry
 	g.mu.RLock()
-	if sh := g.spaces[space]; sh != nil {
-		e = sh.entries[name]
+	defer g.mu.RUnlock()
+	sh := g.spaces[space]
+	if sh == nil {
+		return wanted
 	}
-	g.mu.RUnlock()
-	for e != nil && e.ts > ts {
-		e = e.older
+	missing := wanted[:0]
+	for _, i := range wanted {
+		e, found := sh.entries[names[i]]
+		for found && e.ts > ts {
+			if found = e.older != nil; found {
+				e = *e.older
+			}
+		}
+		if found {
+			values[i] = e.value
+		} else {
+			missing = append(missing, i)
+		}
 	}
-	return e
+	return missing
 }
 
 // names returns the names in a space that start with prefix and are not below from, in order.

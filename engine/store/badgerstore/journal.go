@@ -2,10 +2,7 @@ package badgerstore
 
 import (
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
-	"math"
-	"strconv"
 	"unsafe"
 
 	"github.com/scd/scd/engine/store"
@@ -46,75 +43,31 @@ func valueChecksum(value string) uint32 {
 	return crc32.Checksum(unsafe.Slice(unsafe.StringData(value), len(value)), castagnoli)
 }
 
-// redo brings back the commits past the checkpoint. It reads records at the checkpoint's
-// timestamp, so a write-back that a crash cut short does no harm.
-func (s *Store) redo() error {
-	latest := s.newReader(math.MaxUint64)
-	defer latest.close()
-	text, _, err := latest.get(checkpointKey)
-	if err != nil {
-		return err
-	}
-	checkpoint, _ := strconv.ParseUint(text, 10, 64) // zero if there has been none
-	base := s.newReader(checkpoint)
-	defer base.close()
-
-	s.visible = s.db.MaxVersion() + 1
-	tidy, redone := s.newWriter(s.visible), map[uint64]bool{}
-	for item := range latest.items([]byte{journalPrefix}, nil) {
-		ts := item.Version()
-		if ts <= checkpoint {
-			tidy.set(item.KeyCopy(nil), "", 0)
-			continue
-		}
-		entry, err := latest.value(item)
-		if err == nil {
-			err = s.redoEntry(&base, ts, entry)
-		}
-		if err != nil {
-			return fmt.Errorf("redo the journal: %w", err)
-		}
-		s.active.addJournal(ts, len(entry))
-		redone[ts] = true
-	}
-	// Any other parts are left from before the checkpoint, or from a commit that never happened.
-	for item := range latest.items([]byte{partPrefix, journalPrefix}, nil) {
-		if !redone[item.Version()] {
-			tidy.set(item.KeyCopy(nil), "", 0)
-		}
-	}
-	return tidy.commit()
+// A patch is a write as the journal has it.
+type patch struct {
+	space                 store.Space
+	name                  string
+	oldLength, start, end uint64
+	middle                string
+	checksum              uint32
 }
 
-func (s *Store) redoEntry(base *reader, ts uint64, entry string) error {
-	out := s.newWriter(ts)
-	for r := wire.NewReader(entry); r.More(); {
-		var w store.Write
-		w.Table, w.Dimension, w.Name = store.Table(r.Byte()), r.Ordered(), r.Text()
-		oldLength, start, end, middle, sum := r.Uint(), r.Uint(), r.Uint(), r.Text(), r.Take(crc32.Size)
-		key := recordKey(w.Space, w.Name)
-		if r.Err() != nil || start+end > oldLength {
-			return damaged(key, "has a malformed journal entry")
-		}
-		if !deferred(w.Table) {
-			out.put(key, middle, int(oldLength))
-			continue
-		}
-		if e := s.active.get(w.Space, w.Name, ts); e != nil {
-			w.Was = e.value
-		} else if oldLength > 0 {
-			var err error
-			if w.Was, _, err = base.get(key); err != nil {
-				return err
-			}
-		}
-		if uint64(len(w.Was)) == oldLength {
-			w.Value = w.Was[:start] + middle + w.Was[oldLength-end:]
-		}
-		if valueChecksum(w.Value) != binary.BigEndian.Uint32([]byte(sum)) {
-			return damaged(key, "does not fit its journal entry")
-		}
-		s.active.add(ts, &w)
+func readPatch(r *wire.Reader) (p patch) {
+	p.space.Table, p.space.Dimension, p.name = store.Table(r.Byte()), r.Ordered(), r.Text()
+	p.oldLength, p.start, p.end, p.middle = r.Uint(), r.Uint(), r.Uint(), r.Text()
+	if sum := r.Take(crc32.Size); r.Err() == nil {
+		p.checksum = binary.BigEndian.Uint32([]byte(sum))
 	}
-	return out.commit()
+	return p
+}
+
+func (p *patch) apply(was string) (string, error) {
+	if uint64(len(was)) == p.oldLength && p.start <= p.oldLength && p.end <= p.oldLength-p.start {
+		// The result must not keep the whole entry in memory, so it is always a copy.
+		value := string(append(append(append(make([]byte, 0, 1024), was[:p.start]...), p.middle...), was[p.oldLength-p.end:]...))
+		if valueChecksum(value) == p.checksum {
+			return value, nil
+		}
+	}
+	return "", damaged(recordKey(p.space, p.name), "does not fit its journal entry")
 }

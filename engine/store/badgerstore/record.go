@@ -120,6 +120,17 @@ func (w *writer) commit() error {
 	return w.err
 }
 
+// commitInBackground is the writer's last commit.
+func (w *writer) commitInBackground() <-chan error {
+	done := make(chan error, 1)
+	if w.txn == nil || w.err != nil {
+		done <- w.commit()
+	} else if err := w.txn.CommitAt(w.ts, func(err error) { done <- err }); err != nil {
+		done <- err
+	}
+	return done
+}
+
 // A reader reads Badger at one timestamp.
 type reader struct {
 	db  *badger.DB

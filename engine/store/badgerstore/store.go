@@ -11,6 +11,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -37,6 +38,7 @@ type Store struct {
 	commits   group.Queue[*pendingCommit]
 	writeBack chan struct{} // holds a token while a generation is being written back
 	users     sync.WaitGroup
+	journal   []byte // the writer's buffer
 
 	mu      sync.Mutex
 	visible uint64 // the timestamp that new views read at
@@ -47,25 +49,41 @@ type Store struct {
 	closed         bool
 }
 
+// Options size a Store. The zero value works.
+type Options struct {
+	// CacheBytes is the size of the cache of heads, which lies outside Go's heap.
+	CacheBytes int
+	// HeapBytes is roughly what the store holds on the heap while it is busy.
+	HeapBytes int
+	Log       *slog.Logger
+}
+
 type limits struct {
 	generationBytes  int
 	transactionBytes int
 	partBytes        int
 	cacheBytes       int
-	memTableBytes    int64
-}
-
-var defaultLimits = limits{
-	generationBytes:  64 << 20,
-	transactionBytes: 4 << 20,
-	// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
-	partBytes:     512 << 10,
-	cacheBytes:    256 << 20,
-	memTableBytes: 64 << 20,
+	blockCacheBytes  int
+	memTableBytes    int
 }
 
 // Open opens the store in dir, creating it if need be.
-func Open(dir string, log *slog.Logger) (*Store, error) { return open(dir, log, defaultLimits) }
+func Open(dir string, options Options) (*Store, error) {
+	heap := max(cmp.Or(options.HeapBytes, 256<<20), 64<<20)
+	return open(dir, cmp.Or(options.Log, slog.New(slog.DiscardHandler)), limits{
+		// Two generations are held at most. Redoing them is what a restart after a crash waits for.
+		generationBytes:  min(heap/4, 256<<20),
+		transactionBytes: 1 << 20,
+		// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
+		partBytes:       256 << 10,
+		cacheBytes:      cmp.Or(options.CacheBytes, 256<<20),
+		blockCacheBytes: heap / 10,
+		memTableBytes:   memTableBytes,
+	})
+}
+
+// memTableBytes is fixed, because Badger cannot redo its own log into a smaller table than wrote it.
+const memTableBytes = 32 << 20
 
 func open(dir string, log *slog.Logger, l limits) (*Store, error) {
 	db, err := openBadger(dir, log, l)
@@ -94,7 +112,15 @@ func openBadger(dir string, log *slog.Logger, l limits) (*badger.DB, error) {
 		WithSyncWrites(true).
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
-		WithMemTableSize(l.memTableBytes).
+		WithMemTableSize(int64(l.memTableBytes)).
+		WithNumMemtables(1).
+		WithNumCompactors(2).
+		WithBlockCacheSize(int64(l.blockCacheBytes)).
+		// Few levels mean few places to look for a head, and few rewrites of it.
+		WithBaseLevelSize(256 << 20).
+		WithBaseTableSize(8 << 20).
+		// Level 0 is mostly journal entries that are done with, and heads that are out of date.
+		WithCompactL0OnClose(true).
 		WithValueLogFileSize(16 << 20). // never written to, but mapped
 		WithLogger(logger{log})
 	// A crash can leave empty log files. Badger fails on each once, and mends it as it does.
@@ -148,6 +174,15 @@ func (s *Store) enter() error {
 	}
 	s.users.Add(1)
 	return nil
+}
+
+// oldestView returns the least timestamp that a view has or can get. The caller holds mu.
+func (s *Store) oldestView() uint64 {
+	oldest := s.visible
+	for ts := range s.views {
+		oldest = min(oldest, ts)
+	}
+	return oldest
 }
 
 // View implements store.Store.

@@ -17,7 +17,7 @@ import (
 var (
 	quiet = slog.New(slog.DiscardHandler)
 	// tiny makes a small test cross parts, transactions and generations.
-	tiny = limits{generationBytes: 40 << 10, transactionBytes: 6 << 10, partBytes: 1 << 10, cacheBytes: 1, memTableBytes: 8 << 20}
+	tiny = limits{generationBytes: 40 << 10, transactionBytes: 6 << 10, partBytes: 1 << 10, cacheBytes: 1, blockCacheBytes: 1 << 20, memTableBytes: 8 << 20}
 
 	heads  = store.Space{Dimension: 1, Table: store.Heads}
 	chunks = store.Space{Dimension: 1, Table: store.Chunks}
@@ -177,7 +177,7 @@ func TestOpenRefuses(t *testing.T) {
 	s := mustOpen(t, dir)
 	refused := func(want string) {
 		t.Helper()
-		if _, err := Open(dir, quiet); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Open(dir, Options{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Fatalf("want %q, got %v", want, err)
 		}
 	}

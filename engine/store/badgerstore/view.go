@@ -3,8 +3,10 @@ package badgerstore
 import (
 	"context"
 	"iter"
+	"slices"
 
 	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/parallel"
 )
 
 // A view reads the generations that were current when it began, and then Badger.
@@ -35,41 +37,52 @@ func (v *view) Get(ctx context.Context, space store.Space, names ...string) ([]s
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	values := make([]string, len(names))
-	for i, name := range names {
-		var err error
-		if values[i], err = v.record(space, name); err != nil {
-			return nil, err
+	values, wanted := make([]string, len(names)), make([]int, len(names))
+	for i := range wanted {
+		wanted[i] = i
+	}
+	if deferred(space.Table) {
+		wanted = v.fromCache(space, names, values, v.fromGenerations(space, names, values, wanted))
+	}
+	if len(wanted) == 0 {
+		return values, nil
+	}
+	return values, parallel.Split(len(wanted), badgerGrain, func(start, end int) error {
+		return v.fromBadger(space, names, values, wanted[start:end])
+	})
+}
+
+// badgerGrain is how many reads of Badger are worth a goroutine.
+const badgerGrain = 32
+
+// The next three set the values of the names at the wanted indexes, and return those that they lack.
+
+func (v *view) fromGenerations(space store.Space, names, values []string, wanted []int) []int {
+	return v.frozen.fill(space, v.ts, names, values, v.active.fill(space, v.ts, names, values, wanted))
+}
+
+func (v *view) fromCache(space store.Space, names, values []string, wanted []int) []int {
+	return slices.DeleteFunc(wanted, func(i int) (found bool) {
+		var buffer [64]byte
+		values[i], found = v.store.cache.get(appendRecordKey(buffer[:0], space, names[i]), v.ts)
+		return found
+	})
+}
+
+func (v *view) fromBadger(space store.Space, names, values []string, wanted []int) error {
+	r := v.store.newReader(v.ts)
+	defer r.close()
+	for _, i := range wanted {
+		key := recordKey(space, names[i])
+		value, written, err := r.get(key)
+		if err != nil {
+			return err
+		}
+		if values[i] = value; value != "" && deferred(space.Table) {
+			v.store.cache.offer(key, value, written, v.ts)
 		}
 	}
-	return values, nil
-}
-
-func (v *view) record(space store.Space, name string) (string, error) {
-	if !deferred(space.Table) {
-		value, _, err := v.get(recordKey(space, name))
-		return value, err
-	}
-	if e := v.pending(space, name); e != nil {
-		return e.value, nil
-	}
-	var buffer [64]byte
-	if value, ok := v.store.cache.get(appendRecordKey(buffer[:0], space, name), v.ts); ok {
-		return value, nil
-	}
-	key := recordKey(space, name)
-	value, written, err := v.get(key)
-	if err == nil && value != "" {
-		v.store.cache.offer(key, value, written, v.ts)
-	}
-	return value, err
-}
-
-func (v *view) pending(space store.Space, name string) *entry {
-	if e := v.active.get(space, name, v.ts); e != nil {
-		return e
-	}
-	return v.frozen.get(space, name, v.ts)
+	return nil
 }
 
 func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string) iter.Seq2[store.Record, error] {
@@ -119,8 +132,8 @@ func (p *pendingScan) next() (store.Record, bool) {
 		if p.a = p.a[1:]; len(p.b) > 0 && p.b[0] == name {
 			p.b = p.b[1:]
 		}
-		if e := p.view.pending(p.space, name); e != nil {
-			return store.Record{Name: name, Value: e.value}, true
+		if value := []string{""}; len(p.view.fromGenerations(p.space, []string{name}, value, []int{0})) == 0 {
+			return store.Record{Name: name, Value: value[0]}, true
 		}
 	}
 	return store.Record{}, false

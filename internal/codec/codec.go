@@ -1,0 +1,43 @@
+// Package codec is gRPC's protobuf codec, using the generated fast paths where a message has
+// them. The bytes are the same, so either side of a connection may use it or not.
+package codec
+
+import (
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
+	"google.golang.org/grpc/mem"
+)
+
+// Codec implements encoding.CodecV2. It does not check that strings are UTF-8: the engine does.
+type Codec struct{}
+
+type fast interface {
+	SizeVT() int
+	MarshalToSizedBufferVT(b []byte) (int, error)
+	UnmarshalVTUnsafe(b []byte) error
+}
+
+var standard = encoding.GetCodecV2(proto.Name)
+
+// Name implements encoding.CodecV2.
+func (Codec) Name() string { return proto.Name }
+
+// Marshal implements encoding.CodecV2.
+func (Codec) Marshal(v any) (mem.BufferSlice, error) {
+	m, ok := v.(fast)
+	if !ok {
+		return standard.Marshal(v)
+	}
+	b := make([]byte, m.SizeVT())
+	_, err := m.MarshalToSizedBufferVT(b)
+	return mem.BufferSlice{mem.SliceBuffer(b)}, err
+}
+
+// Unmarshal implements encoding.CodecV2. The message's strings share one private copy of data.
+func (Codec) Unmarshal(data mem.BufferSlice, v any) error {
+	m, ok := v.(fast)
+	if !ok {
+		return standard.Unmarshal(data, v)
+	}
+	return m.UnmarshalVTUnsafe(data.Materialize())
+}
