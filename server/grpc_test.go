@@ -87,6 +87,27 @@ func TestTypedValuesComeBack(t *testing.T) {
 	if _, isNull := versions[1].GetValues()[8].GetKind().(*scdv1.Value_Null); !isNull {
 		t.Fatal(versions[1])
 	}
+
+	found, err := client.Lookup(t.Context(), &scdv1.LookupRequest{Dimension: "d", ByColumn: true, Lookups: []*scdv1.Lookup{
+		{Key: []*scdv1.Value{integer(7)}}, {Key: values[:1], AsOf: versions[0].GetValidFrom()},
+	}})
+	must(t, err)
+	from, to := versions[0].GetValidFrom().AsTime().UnixMicro(), versions[0].GetValidTo().AsTime().UnixMicro()
+	want := &scdv1.Table{
+		Found: []bool{false, true}, VersionIds: []string{"", versions[0].GetVersionId()},
+		ValidFrom: []int64{0, from}, ValidTo: []int64{0, to}, UpdatedAt: []int64{0, from},
+		Values: []*scdv1.Vector{
+			{Ints: []int64{0, math.MinInt64}}, {Strings: []string{"", ""}}, {Floats: []float64{0, math.NaN()}},
+			{Strings: []string{"", values[3].GetDecimal()}}, {Ints: []int64{0, 0}}, {Ints: []int64{0, -719162}}, {Ints: []int64{0, -1}},
+			{Strings: []string{"", values[7].GetJson()}}, {Blobs: [][]byte{nil, {0, 255}}},
+		},
+	}
+	for _, vector := range want.GetValues() {
+		vector.Nulls = []bool{true, false}
+	}
+	if !proto.Equal(found.GetTable(), want) {
+		t.Fatal(found)
+	}
 }
 
 func TestUpsertStreamCommitsEachMessageUntilOneIsRefused(t *testing.T) {

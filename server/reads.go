@@ -34,6 +34,9 @@ func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (
 	if err != nil {
 		return nil, err
 	}
+	if r.GetByColumn() {
+		return &scdv1.LookupResponse{Columns: columnsOf(shape), Table: tableOf(shape, versions)}, nil
+	}
 	results := make([]*scdv1.LookupResult, len(versions))
 	for i, version := range versions {
 		if results[i] = (&scdv1.LookupResult{Found: version != nil}); version != nil {

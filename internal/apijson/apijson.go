@@ -19,10 +19,10 @@ const (
 
 // hidden reports whether a field has no JSON form of its own.
 func hidden(fd protoreflect.FieldDescriptor) bool {
-	return isColumns(fd) || fd.Name() == "column_indexes" || fd.Name() == "unreadable"
-}
-
-func isColumns(fd protoreflect.FieldDescriptor) bool {
+	switch fd.Name() {
+	case "column_indexes", "unreadable", "by_column", "table":
+		return true
+	}
 	return fd.Name() == "columns" && fd.Kind() == protoreflect.StringKind
 }
 

@@ -21,7 +21,7 @@ func calls() {
 	w, s := newWorkload(scaled(500_000), false), newService()
 	defer s.stop()
 	s.load(w.rows(0, w.keys))
-	health, count := grpc_health_v1.NewHealthClient(s.conn), scaled(100_000)
+	health, count := grpc_health_v1.NewHealthClient(s.conn), scaled(50_000)
 	var found digest
 	for range *rounds {
 		overGRPC := ingest(s, w.changes(scaled(200_000)))

@@ -41,7 +41,7 @@ func run(s side, skewed bool) (o outcome) {
 	w := newWorkload(scaled(500_000), skewed)
 	s.load(w.rows(0, w.keys))
 	o.batchIngest = ingest(s, w.changes(scaled(1_000_000)))
-	singles, probes, batchedProbes := w.changes(scaled(100_000)), w.probes(scaled(200_000)), w.probes(scaled(1_000_000))
+	singles, probes, batchedProbes := w.changes(scaled(50_000)), w.probes(scaled(100_000)), w.probes(scaled(500_000))
 	var found, current, history digest
 	switch s := s.(type) {
 	case server:

@@ -124,6 +124,10 @@ func decimal(cents int64) string {
 	return strconv.FormatInt(cents/100, 10) + "." + strconv.FormatInt(100+cents%100, 10)[1:]
 }
 
+func cents(decimal string) int64 {
+	return must(strconv.ParseInt(strings.Replace(decimal, ".", "", 1), 10, 64))
+}
+
 func key(id int64) []*scdv1.Value { return []*scdv1.Value{{Kind: &scdv1.Value_Int{Int: id}}} }
 
 func (r *row) value(column int) *scdv1.Value {
@@ -163,7 +167,7 @@ func rowOf(version *scdv1.Version) *row {
 	r := &row{
 		id: v[0].GetInt(), from: version.GetValidFrom().AsTime(),
 		name: v[1].GetString_(), email: v[2].GetString_(), street: v[3].GetString_(), visits: v[4].GetInt(),
-		cents: must(strconv.ParseInt(strings.Replace(v[5].GetDecimal(), ".", "", 1), 10, 64)), score: v[6].GetFloat(),
+		cents: cents(v[5].GetDecimal()), score: v[6].GetFloat(),
 		seen: v[7].GetTimestamp().AsTime(), tier: v[8].GetString_(), active: v[9].GetBool(), born: must(time.Parse(time.DateOnly, v[10].GetDate())),
 	}
 	if version.GetValidTo() != nil {
@@ -201,12 +205,21 @@ func (s *service) lookup(_ int, p probe, found *digest) {
 }
 
 func (s *service) lookups(_ int, probes []probe, found *digest) {
-	request := &scdv1.LookupRequest{Dimension: dimension, Lookups: make([]*scdv1.Lookup, len(probes))}
+	request := &scdv1.LookupRequest{Dimension: dimension, ByColumn: true, Lookups: make([]*scdv1.Lookup, len(probes))}
 	for i, p := range probes {
 		request.Lookups[i] = &scdv1.Lookup{Key: key(p.id), AsOf: timestamppb.New(p.at)}
 	}
-	for _, result := range must(s.Lookup(ctx, request)).GetResults() {
-		found.add(rowOf(result.GetRow()))
+	t := must(s.Lookup(ctx, request)).GetTable()
+	for i, v := 0, t.GetValues(); i < len(t.GetFound()); i++ {
+		r := row{
+			id: v[0].Ints[i], from: time.UnixMicro(t.ValidFrom[i]), name: v[1].Strings[i], email: v[2].Strings[i], street: v[3].Strings[i],
+			visits: v[4].Ints[i], cents: cents(v[5].Strings[i]), score: v[6].Floats[i], seen: time.UnixMicro(v[7].Ints[i]),
+			tier: v[8].Strings[i], active: v[9].Ints[i] == 1, born: time.Unix(v[10].Ints[i]*24*60*60, 0),
+		}
+		if to := time.UnixMicro(t.ValidTo[i]); to.UTC().Year() < 10000 {
+			r.to = to
+		}
+		found.add(&r)
 	}
 }
 

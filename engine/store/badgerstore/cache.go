@@ -5,9 +5,14 @@ import (
 	"sync"
 
 	"github.com/VictoriaMetrics/fastcache"
+
+	"github.com/scd/scd/engine/store"
 )
 
-// A cache holds deferred records as they are in Badger, each after the timestamp at which
+// cached reports whether a table's records are read often enough to be cached.
+func cached(table store.Table) bool { return table == store.Heads || table == store.Catalog }
+
+// A cache holds records as they are in Badger, each after the timestamp at which
 // it was written. Its memory is one block that the garbage collector does not scan.
 //
 // Invariant: a cached value is the newest in Badger, or its newer value is in the frozen

@@ -7,14 +7,13 @@ import "strconv"
 // Only the single writer calls it.
 func (s *Store) startWriteBack() {
 	s.writeBack <- struct{}{}
+	s.journal.endFile()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
 		<-s.writeBack
 		return
 	}
-	// The write-back takes a timestamp of its own, to delete the last journal entry at.
-	s.visible++
 	s.frozen, s.active = s.active, newGeneration()
 	go func(g *generation, ts uint64) {
 		_ = s.fail(s.checkpoint(g, ts))
@@ -24,7 +23,7 @@ func (s *Store) startWriteBack() {
 
 // checkpointNow writes everything back, so that the next Open has nothing to redo.
 func (s *Store) checkpointNow() error {
-	if len(s.active.journals) > 0 {
+	if s.active.journalBytes > 0 {
 		s.startWriteBack()
 	}
 	s.writeBack <- struct{}{}
@@ -32,24 +31,26 @@ func (s *Store) checkpointNow() error {
 	return s.fail(nil)
 }
 
-// checkpoint writes a frozen generation to its records at ts, and lets go of it.
+// checkpoint writes a frozen generation to Badger at its last timestamp, and lets go of it.
 func (s *Store) checkpoint(g *generation, ts uint64) error {
 	out := s.newWriter(ts)
 	s.cache.raise(ts)
 	for space, sh := range g.spaces {
-		for _, name := range g.names(space, "", "") {
+		names := nameRuns(g.runs(nil, space, "", ""))
+		for name, ok := names.next(); ok; name, ok = names.next() {
 			e, key := sh.entries[name], recordKey(space, name)
-			out.put(key, e.value, e.longest)
-			s.cache.set(key, e.value, ts)
+			if out.put(key, e.value, e.longest); cached(space.Table) {
+				s.cache.set(key, e.value, ts)
+			}
 		}
 	}
-	// Transactions are synced in order, so the checkpoint is never ahead of the records,
-	// nor behind the journal.
+	// Transactions are synced in order, so the checkpoint is never ahead of the records.
 	out.put(checkpointKey, strconv.FormatUint(ts, 10), 0)
-	for _, j := range g.journals {
-		out.put(journalKey(j.ts), "", j.length)
-	}
 	if err := out.commit(); err != nil {
+		return err
+	}
+	// Badger does not sync the folder when it starts a file.
+	if err := syncDir(s.dir); err != nil {
 		return err
 	}
 
@@ -58,5 +59,5 @@ func (s *Store) checkpoint(g *generation, ts uint64) error {
 	needed := min(ts, s.oldestView())
 	s.mu.Unlock()
 	s.db.SetDiscardTs(needed)
-	return nil
+	return trimJournal(s.dir, ts)
 }

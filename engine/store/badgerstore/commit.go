@@ -3,6 +3,7 @@ package badgerstore
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/scd/scd/engine/store"
 )
@@ -12,8 +13,7 @@ type pendingCommit struct {
 	err error
 }
 
-// Commit implements store.Store. Badger syncs once for each transaction, so commits that
-// arrive together are made one.
+// Commit implements store.Store. Commits that arrive together share one sync.
 func (s *Store) Commit(ctx context.Context, c store.Commit) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -76,50 +76,32 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 
 // write makes writes durable, and then visible, at ts.
 func (s *Store) write(ts uint64, writes []*store.Write) error {
-	journal := s.journal[:0]
-	var direct []*store.Write
-	size := entryOverhead + len(journalKey(ts))
+	entry := append(s.buffer[:0], zeros[:headerLength]...)
 	for _, w := range writes {
-		if deferred(w.Table) {
-			journal = appendWrite(journal, w)
-			continue
-		}
-		direct = append(direct, w)
-		size += (1 + s.furtherParts(max(len(w.Was), len(w.Value)))) * (entryOverhead + 2*spaceLength + len(w.Name))
-		size += len(w.Value)
+		entry = appendPatch(entry, w)
 	}
-	// What shares a transaction with the journal entry needs no place in it.
-	size += len(journal) + s.furtherParts(len(journal))*2*entryOverhead
-	if size > s.limits.transactionBytes {
-		for _, w := range direct {
-			journal = appendWrite(journal, w)
-		}
+	if len(entry) <= s.limits.transactionBytes {
+		s.buffer = entry
 	}
-
-	out := s.newWriter(ts)
-	if len(journal) > 0 {
-		out.put(journalKey(ts), string(journal), 0)
-		s.active.addJournal(ts, len(journal))
+	// Views cannot see ts yet, so a large commit fills the generation while the disk syncs.
+	var adding sync.WaitGroup
+	if len(writes) < 256 {
+		s.active.add(ts, writes)
+	} else {
+		adding.Go(func() { s.active.add(ts, writes) })
 	}
-	for _, w := range direct {
-		out.put(recordKey(w.Space, w.Name), w.Value, len(w.Was))
-	}
-	if cap(journal) <= s.limits.transactionBytes {
-		s.journal = journal
-	}
-	// Views cannot see ts yet, so the generation can be filled while the disk syncs.
-	synced := out.commitInBackground()
-	s.active.add(ts, writes)
-	if err := <-synced; err != nil {
+	err := s.journal.append(ts, entry)
+	if adding.Wait(); err != nil {
 		return err
 	}
+	s.active.journalBytes += len(entry)
 
 	s.mu.Lock()
 	s.visible = ts
 	oldest := s.oldestView()
 	s.mu.Unlock()
 	s.active.forget(oldest)
-	if max(s.active.bytes, s.active.journalBytes) >= s.limits.generationBytes {
+	if max(s.active.bytes, 2*s.active.journalBytes) >= s.limits.generationBytes {
 		s.startWriteBack()
 	}
 	return nil

@@ -1,73 +1,167 @@
 package badgerstore
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"hash/crc32"
-	"unsafe"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
 
 	"github.com/scd/scd/engine/store"
-	"github.com/scd/scd/internal/wire"
 )
 
-// A journal entry is a run of writes. Each has the table, the dimension, the name, the old
-// value's length, how many of its first and last bytes stay, the bytes between them, and a
-// CRC-32C of the result. Only deferred records keep any bytes: the others may already have
-// been written when the entry is redone.
-func appendWrite(b []byte, w *store.Write) []byte {
-	var start, end int
-	if deferred(w.Table) {
-		start, end = sharedEnds(w.Was, w.Value)
-	}
-	b = binary.BigEndian.AppendUint64(append(b, byte(w.Table)), w.Dimension)
-	b = wire.AppendUint(wire.AppendString(b, w.Name), uint64(len(w.Was)))
-	b = wire.AppendUint(wire.AppendUint(b, uint64(start)), uint64(end))
-	b = wire.AppendString(b, w.Value[start:len(w.Value)-end])
-	return binary.BigEndian.AppendUint32(b, valueChecksum(w.Value))
+// A journal is the files that hold the commits past the checkpoint, each named by the timestamp
+// of its first entry. An entry is a CRC-32C of the rest, its length, its timestamp and its
+// patches. Timestamps run on without a gap, and zeros may follow a file's last entry.
+//
+// It is not kept in Badger, which syncs a mapped file: for an entry of 2.5 kB that wrote
+// 500 kB and took three to five times as long, on ext4 with large folios.
+type journal struct {
+	dir string
+	// The file being appended to, if any; how much of it is entries, and how much is written.
+	file        *os.File
+	end, filled int64
 }
 
-func sharedEnds(a, b string) (start, end int) {
-	n := min(len(a), len(b))
-	for start+8 <= n && a[start:start+8] == b[start:start+8] {
-		start += 8
-	}
-	for start < n && a[start] == b[start] {
-		start++
-	}
-	for start+end < n && a[len(a)-1-end] == b[len(b)-1-end] {
-		end++
-	}
-	return start, end
-}
+const (
+	journalSuffix = ".journal"
+	headerLength  = 4 + 8 + 8
+	// Zeros are written ahead of small entries, so that syncing one need not update the file's size.
+	fillBytes = 512 << 10
+)
 
-func valueChecksum(value string) uint32 {
-	return crc32.Checksum(unsafe.Slice(unsafe.StringData(value), len(value)), castagnoli)
-}
+var zeros [fillBytes]byte
 
-// A patch is a write as the journal has it.
-type patch struct {
-	space                 store.Space
-	name                  string
-	oldLength, start, end uint64
-	middle                string
-	checksum              uint32
-}
-
-func readPatch(r *wire.Reader) (p patch) {
-	p.space.Table, p.space.Dimension, p.name = store.Table(r.Byte()), r.Ordered(), r.Text()
-	p.oldLength, p.start, p.end, p.middle = r.Uint(), r.Uint(), r.Uint(), r.Text()
-	if sum := r.Take(crc32.Size); r.Err() == nil {
-		p.checksum = binary.BigEndian.Uint32([]byte(sum))
-	}
-	return p
-}
-
-func (p *patch) apply(was string) (string, error) {
-	if uint64(len(was)) == p.oldLength && p.start <= p.oldLength && p.end <= p.oldLength-p.start {
-		// The result must not keep the whole entry in memory, so it is always a copy.
-		value := string(append(append(append(make([]byte, 0, 1024), was[:p.start]...), p.middle...), was[p.oldLength-p.end:]...))
-		if valueChecksum(value) == p.checksum {
-			return value, nil
+// append makes an entry durable. b is headerLength spare bytes, and then the patches.
+func (j *journal) append(ts uint64, b []byte) (err error) {
+	binary.BigEndian.PutUint64(b[4:], uint64(len(b)))
+	binary.BigEndian.PutUint64(b[12:], ts)
+	binary.BigEndian.PutUint32(b, crc32.Checksum(b[4:], castagnoli))
+	if j.file == nil {
+		if j.file, err = os.OpenFile(j.path(ts), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+			return err
+		}
+		if err := syncDir(j.dir); err != nil {
+			return err
 		}
 	}
-	return "", damaged(recordKey(p.space, p.name), "does not fit its journal entry")
+	if _, err := j.file.WriteAt(b, j.end); err != nil {
+		return err
+	}
+	if j.end += int64(len(b)); j.end > j.filled && len(b) < fillBytes/32 {
+		if _, err := j.file.WriteAt(zeros[:], j.end); err != nil {
+			return err
+		}
+		j.filled = j.end + fillBytes
+	}
+	return syncData(j.file)
+}
+
+// endFile has the next entry start a new file.
+func (j *journal) endFile() {
+	if j.file != nil {
+		_ = j.file.Close() // all of it is synced
+	}
+	*j = journal{dir: j.dir}
+}
+
+func (j *journal) path(ts uint64) string {
+	return filepath.Join(j.dir, fmt.Sprintf("%020d%s", ts, journalSuffix))
+}
+
+// listJournal returns the journal's files in order.
+func listJournal(dir string) (paths []string, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), journalSuffix) {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths, err
+}
+
+// trimJournal removes the files that start at or before a checkpoint. No file spans one.
+func trimJournal(dir string, checkpoint uint64) error {
+	paths, err := listJournal(dir)
+	for _, path := range paths {
+		if path <= (&journal{dir: dir}).path(checkpoint) {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return err
+}
+
+// readJournal passes on the patches of each entry past a checkpoint, and returns the last
+// one's timestamp. It cuts off an entry that a crash left unfinished.
+func readJournal(dir string, checkpoint uint64, each func(patches string) error) (ts uint64, err error) {
+	if err := trimJournal(dir, checkpoint); err != nil {
+		return 0, err
+	}
+	paths, err := listJournal(dir)
+	ts = checkpoint
+	for i := 0; i < len(paths) && err == nil; i++ {
+		if paths[i] != (&journal{dir: dir}).path(ts+1) {
+			return 0, fmt.Errorf("%w: commits are missing before %s", store.ErrDamaged, filepath.Base(paths[i]))
+		}
+		ts, err = readJournalFile(paths[i], ts, each)
+	}
+	return ts, err
+}
+
+func readJournalFile(path string, ts uint64, each func(patches string) error) (_ uint64, err error) {
+	f, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	var data strings.Builder
+	data.Grow(int(info.Size()))
+	if _, err := io.Copy(&data, f); err != nil {
+		return 0, err
+	}
+	rest := data.String()
+	for n := entryLength(rest, ts+1); n > 0; n = entryLength(rest, ts+1) {
+		if err := each(rest[headerLength:n]); err != nil {
+			return 0, err
+		}
+		rest, ts = rest[n:], ts+1
+	}
+	// Each entry is synced before the next is written, so only the last can be unfinished.
+	if at := strings.Index(rest, string(binary.BigEndian.AppendUint64(nil, ts+2))); at >= 12 && entryLength(rest[at-12:], ts+2) > 0 {
+		return 0, fmt.Errorf("%w: an entry in %s fails its checksum", store.ErrDamaged, filepath.Base(path))
+	}
+	if len(rest) == data.Len() {
+		return ts, errors.Join(f.Close(), os.Remove(path))
+	}
+	// After a kill, the last entry may be readable and not yet on disk.
+	return ts, cmp.Or(f.Truncate(int64(data.Len()-len(rest))), f.Sync())
+}
+
+// entryLength returns the length of the entry that data starts with, if that is whole and is for ts, or else 0.
+func entryLength(data string, ts uint64) int {
+	if len(data) < headerLength {
+		return 0
+	}
+	header := []byte(data[:headerLength])
+	n := binary.BigEndian.Uint64(header[4:])
+	if n < headerLength || n > uint64(len(data)) || binary.BigEndian.Uint64(header[12:]) != ts || binary.BigEndian.Uint32(header) != valueChecksum(data[4:n]) {
+		return 0
+	}
+	return int(n)
+}
+
+func syncDir(dir string) error {
+	f, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
 }

@@ -18,7 +18,6 @@ import (
 // Badger's keys start with one of these:
 //
 //	m, word                        the format, the identity, the checkpoint
-//	j, timestamp                   a journal entry
 //	r, dimension, table, name      a record
 //	x, any key above, number       a further part of a large value
 //
@@ -30,9 +29,8 @@ var (
 )
 
 const (
-	journalPrefix = 'j'
-	recordPrefix  = 'r'
-	partPrefix    = 'x'
+	recordPrefix = 'r'
+	partPrefix   = 'x'
 
 	spaceLength = 1 + 8 + 1
 )
@@ -45,8 +43,6 @@ func appendRecordKey(b []byte, space store.Space, name string) []byte {
 func recordKey(space store.Space, name string) []byte {
 	return appendRecordKey(make([]byte, 0, spaceLength+len(name)), space, name)
 }
-
-func journalKey(ts uint64) []byte { return binary.BigEndian.AppendUint64([]byte{journalPrefix}, ts) }
 
 func partKey(key []byte, n int) []byte {
 	return binary.BigEndian.AppendUint32(append([]byte{partPrefix}, key...), uint32(n))
@@ -118,17 +114,6 @@ func (w *writer) commit() error {
 		w.txn, w.size = nil, 0
 	}
 	return w.err
-}
-
-// commitInBackground is the writer's last commit.
-func (w *writer) commitInBackground() <-chan error {
-	done := make(chan error, 1)
-	if w.txn == nil || w.err != nil {
-		done <- w.commit()
-	} else if err := w.txn.CommitAt(w.ts, func(err error) { done <- err }); err != nil {
-		done <- err
-	}
-	return done
 }
 
 // A reader reads Badger at one timestamp.

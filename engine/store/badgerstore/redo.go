@@ -13,10 +13,6 @@ import (
 	"github.com/scd/scd/internal/wire"
 )
 
-// patches holds each deferred record's journalled writes, in order. Each is the rest of its
-// entry, starting at the write.
-type patches map[store.Space]map[string][]string
-
 // redo brings back the commits past the checkpoint.
 func (s *Store) redo() error {
 	latest := s.newReader(math.MaxUint64)
@@ -25,58 +21,39 @@ func (s *Store) redo() error {
 	if err != nil {
 		return err
 	}
-	checkpoint, _ := strconv.ParseUint(text, 10, 64) // zero if there has been none
+	checkpoint, err := strconv.ParseUint(text, 10, 64)
+	if err != nil {
+		return damaged(checkpointKey, "is missing")
+	}
 	s.db.SetDiscardTs(checkpoint)
 
-	s.visible = s.db.MaxVersion() + 1
-	tidy, redone, pending := s.newWriter(s.visible), map[uint64]bool{}, patches{}
-	for item := range latest.items([]byte{journalPrefix}, nil) {
-		ts := item.Version()
-		if ts <= checkpoint {
-			tidy.set(item.KeyCopy(nil), "", 0)
-			continue
-		}
-		entry, err := latest.value(item)
-		if err == nil {
-			err = s.redoEntry(ts, entry, pending)
-		}
-		if err != nil {
-			return fmt.Errorf("read the journal: %w", err)
-		}
-		s.active.addJournal(ts, len(entry))
-		redone[ts] = true
-	}
-	for space, records := range pending {
-		if err := s.rebuild(space, records, checkpoint); err != nil {
-			return fmt.Errorf("redo the journal: %w", err)
-		}
-	}
-	// Any other parts are left from before the checkpoint, or from a commit that never happened.
-	for item := range latest.items([]byte{partPrefix, journalPrefix}, nil) {
-		if !redone[item.Version()] {
-			tidy.set(item.KeyCopy(nil), "", 0)
-		}
-	}
-	return tidy.commit()
-}
-
-// redoEntry writes an entry's direct records again, and adds its other writes to pending.
-func (s *Store) redoEntry(ts uint64, entry string, pending patches) error {
-	out := s.newWriter(ts)
-	for r := wire.NewReader(entry); r.More(); {
-		rest := r.Rest()
-		switch p := readPatch(&r); {
-		case r.Err() != nil:
-			return r.Err()
-		case !deferred(p.space.Table):
-			out.put(recordKey(p.space, p.name), p.middle, int(p.oldLength))
-		case pending[p.space] == nil:
-			pending[p.space] = map[string][]string{p.name: {rest}}
-		default:
+	// Each record's patches, in order. Each is the rest of its entry, from the patch on.
+	pending := map[store.Space]map[string][]string{}
+	s.visible, err = readJournal(s.dir, checkpoint, func(entry string) error {
+		s.active.journalBytes += len(entry)
+		r := wire.NewReader(entry)
+		for r.More() {
+			rest := r.Rest()
+			p := readPatch(&r)
+			if pending[p.space] == nil {
+				pending[p.space] = map[string][]string{}
+			}
 			pending[p.space][p.name] = append(pending[p.space][p.name], rest)
 		}
+		return r.Err()
+	})
+	if err == nil && s.visible < s.db.MaxVersion() {
+		err = fmt.Errorf("%w: it lacks commits that were being written back", store.ErrDamaged)
 	}
-	return out.commit()
+	for space, records := range pending {
+		if err == nil {
+			err = s.rebuild(space, records, checkpoint)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("redo the journal: %w", err)
+	}
+	return nil
 }
 
 // rebuild puts patched records in the active generation. It reads them at the checkpoint's

@@ -1,13 +1,13 @@
 // Package badgerstore keeps a store in a local Badger database.
 //
-// Badger runs in managed mode: each group of commits takes the next timestamp, and a view
-// reads at the last one that is complete. So a commit may span any number of Badger's
-// transactions, and a reader never waits for one.
+// The commit point is one synced entry in the journal, which has each write as a difference
+// from the record's last value. The new values then wait in memory, in a generation. A full
+// generation is written back to Badger in the background, in as many transactions as it takes;
+// a checkpoint moves past it, and its part of the journal goes. Open redoes what is left.
 //
-// The commit point is one synced journal entry. Records that are rewritten all the time,
-// heads above all, enter it as a difference from their last value and then stay in memory,
-// in a generation. A full generation is written back in the background, a checkpoint moves
-// past it, and its journal entries go. Open redoes the entries past the checkpoint.
+// Each group of commits takes the next timestamp, and a view reads at the last one that is
+// complete: from the generations, and then from Badger, which runs in managed mode. So nothing
+// is seen before it is durable, and a reader never waits for a commit.
 package badgerstore
 
 import (
@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -30,6 +31,7 @@ import (
 
 // A Store implements store.Store.
 type Store struct {
+	dir      string
 	db       *badger.DB
 	identity string
 	cache    *cache
@@ -38,7 +40,10 @@ type Store struct {
 	commits   group.Queue[*pendingCommit]
 	writeBack chan struct{} // holds a token while a generation is being written back
 	users     sync.WaitGroup
-	journal   []byte // the writer's buffer
+
+	// For the writer alone:
+	journal journal
+	buffer  []byte
 
 	mu      sync.Mutex
 	visible uint64 // the timestamp that new views read at
@@ -72,10 +77,10 @@ func Open(dir string, options Options) (*Store, error) {
 	heap := max(cmp.Or(options.HeapBytes, 256<<20), 64<<20)
 	return open(dir, cmp.Or(options.Log, slog.New(slog.DiscardHandler)), limits{
 		// Two generations are held at most. Redoing them is what a restart after a crash waits for.
-		generationBytes:  min(heap/4, 256<<20),
-		transactionBytes: 1 << 20,
+		generationBytes:  min(heap*3/8, 256<<20),
+		transactionBytes: 3 << 20,
 		// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
-		partBytes:       256 << 10,
+		partBytes:       512 << 10,
 		cacheBytes:      cmp.Or(options.CacheBytes, 256<<20),
 		blockCacheBytes: heap / 10,
 		memTableBytes:   memTableBytes,
@@ -91,7 +96,7 @@ func open(dir string, log *slog.Logger, l limits) (*Store, error) {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
 	s := &Store{
-		db: db, limits: l, cache: newCache(l.cacheBytes),
+		dir: dir, journal: journal{dir: dir}, db: db, limits: l, cache: newCache(l.cacheBytes),
 		writeBack: make(chan struct{}, 1), active: newGeneration(), views: map[uint64]int{},
 	}
 	s.commits = group.Queue[*pendingCommit]{Run: s.commitGroup, Limit: l.transactionBytes}
@@ -118,8 +123,10 @@ func openBadger(dir string, log *slog.Logger, l limits) (*badger.DB, error) {
 		WithBlockCacheSize(int64(l.blockCacheBytes)).
 		// Few levels mean few places to look for a head, and few rewrites of it.
 		WithBaseLevelSize(256 << 20).
+		WithNumLevelZeroTables(12).
+		WithNumLevelZeroTablesStall(32).
 		WithBaseTableSize(8 << 20).
-		// Level 0 is mostly journal entries that are done with, and heads that are out of date.
+		// Otherwise the heads that level 0 has replaced would stay on disk.
 		WithCompactL0OnClose(true).
 		WithValueLogFileSize(16 << 20). // never written to, but mapped
 		WithLogger(logger{log})
@@ -144,7 +151,8 @@ func (s *Store) identify() error {
 		w := s.newWriter(1)
 		w.put(formatKey, strconv.Itoa(store.Format), 0)
 		w.put(identityKey, rand.Text(), 0)
-		if err := w.commit(); err != nil {
+		w.put(checkpointKey, "1", 0)
+		if err := errors.Join(w.commit(), syncDir(s.dir), syncDir(filepath.Dir(s.dir))); err != nil {
 			return err
 		}
 	}
@@ -206,6 +214,7 @@ func (s *Store) Close() error {
 	}
 	s.users.Wait()
 	err := s.checkpointNow()
+	s.journal.endFile()
 	s.cache.close()
 	return errors.Join(err, s.db.Close())
 }

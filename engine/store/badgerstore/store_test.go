@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,6 +43,7 @@ func mustOpen(t *testing.T, dir string) *Store {
 func abandon(t *testing.T, s *Store) {
 	s.writeBack <- struct{}{}
 	s.closed = true
+	s.journal.endFile()
 	s.cache.close()
 	must(t, s.db.Close())
 }
@@ -90,35 +92,58 @@ func expect(t *testing.T, s *Store, space store.Space, name, want string) {
 	}
 }
 
-func TestACrashAfterTheCommitPointIsRedone(t *testing.T) {
-	dir := t.TempDir()
-	s := mustOpen(t, dir)
-	big := strings.Repeat("x", 3*tiny.transactionBytes)
-	journal := appendWrite(appendWrite(nil, &store.Write{Space: heads, Name: "h", Value: "1"}), &store.Write{Space: chunks, Name: "c", Value: big})
-	out := s.newWriter(s.visible + 1)
-	out.put(journalKey(out.ts), string(journal), 0)
-	must(t, out.commit())
+// threeCommits leaves a store as a crash would, and returns its journal's file and the end of each entry.
+func threeCommits(t *testing.T) (dir, file string, ends []int) {
+	dir = t.TempDir()
+	s, was := mustOpen(t, dir), ""
+	for _, value := range []string{"first", "first, second", "first, second, third"} {
+		commit(t, s, store.Write{Space: heads, Name: "h", Was: was, Value: value}, store.Write{Space: chunks, Name: "c", Was: was, Value: value})
+		was, file, ends = value, s.journal.file.Name(), append(ends, int(s.journal.end))
+	}
 	abandon(t, s)
-
-	s = mustOpen(t, dir)
-	expect(t, s, heads, "h", "1")
-	expect(t, s, chunks, "c", big)
+	return dir, file, ends
 }
 
-func TestACrashBeforeTheCommitPointLeavesNothing(t *testing.T) {
-	dir := t.TempDir()
-	s := mustOpen(t, dir)
-	out := s.newWriter(s.visible + 1)
-	part := partKey(journalKey(out.ts), 1)
-	out.set(part, "the end of an entry whose start was never written", 0)
-	must(t, out.commit())
-	abandon(t, s)
+func edit(t *testing.T, file string, change func([]byte) []byte) {
+	b, err := os.ReadFile(file)
+	must(t, err)
+	must(t, os.WriteFile(file, change(b), 0o600))
+}
 
-	s = mustOpen(t, dir)
-	r := s.newReader(s.visible)
-	defer r.close()
-	if value, _, err := r.get(part); value != "" || err != nil {
-		t.Fatal(value, err)
+func TestAnUnfinishedCommitLeavesNothing(t *testing.T) {
+	for name, tear := range map[string]func(b []byte, ends []int) []byte{
+		"cut in the header": func(b []byte, ends []int) []byte { return b[:ends[1]+5] },
+		"cut at the end":    func(b []byte, ends []int) []byte { return b[:ends[2]-1] },
+		"with a hole":       func(b []byte, ends []int) []byte { clear(b[ends[1] : ends[1]+30]); return b },
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir, file, ends := threeCommits(t)
+			edit(t, file, func(b []byte) []byte { return tear(b, ends) })
+			s := mustOpen(t, dir)
+			expect(t, s, chunks, "c", "first, second")
+			commit(t, s, store.Write{Space: heads, Name: "h", Was: "first, second", Value: "again"})
+			abandon(t, s)
+			expect(t, mustOpen(t, dir), heads, "h", "again")
+		})
+	}
+}
+
+func TestDamageInsideTheJournalIsAnError(t *testing.T) {
+	dir, file, ends := threeCommits(t)
+	flip := func(at int) { edit(t, file, func(b []byte) []byte { b[at] ^= 1; return b }) }
+	for _, at := range []int{0, ends[0] + 11, ends[1] - 1} {
+		flip(at)
+		if _, err := open(dir, quiet, tiny); !errors.Is(err, store.ErrDamaged) {
+			t.Fatal(at, err)
+		}
+		flip(at)
+	}
+	s := mustOpen(t, dir)
+	commit(t, s, store.Write{Space: heads, Name: "other", Value: "in a second file"})
+	abandon(t, s)
+	must(t, os.Remove(file))
+	if _, err := open(dir, quiet, tiny); !errors.Is(err, store.ErrDamaged) {
+		t.Fatal(err)
 	}
 }
 
@@ -128,7 +153,7 @@ func TestACrashDuringWriteBackIsRedone(t *testing.T) {
 	commit(t, s, store.Write{Space: heads, Name: "h", Value: "first"})
 	must(t, s.checkpointNow())
 	commit(t, s, store.Write{Space: heads, Name: "h", Was: "first", Value: "first, second"})
-	out := s.newWriter(s.visible + 1)
+	out := s.newWriter(s.visible)
 	out.put(recordKey(heads, "h"), "first, second", 0) // written back, with no checkpoint yet
 	must(t, out.commit())
 	abandon(t, s)
@@ -142,11 +167,32 @@ func TestACheckpointEmptiesTheJournal(t *testing.T) {
 		commit(t, s, store.Write{Space: heads, Name: fmt.Sprint(i), Value: strings.Repeat("x", 100*i+1)})
 	}
 	must(t, s.checkpointNow())
-	r := s.newReader(s.visible)
-	defer r.close()
-	for _, prefix := range [][]byte{{journalPrefix}, {partPrefix, journalPrefix}} {
-		for item := range r.items(prefix, nil) {
-			t.Errorf("%q is left", item.Key())
+	if files, err := listJournal(s.dir); err != nil || len(files) > 0 {
+		t.Fatal(files, err)
+	}
+}
+
+func TestAScanMergesManyPendingNames(t *testing.T) {
+	s, err := Open(t.TempDir(), Options{})
+	must(t, err)
+	defer s.Close()
+	var want []string
+	for round := range 5 {
+		var writes []store.Write
+		for i := range maxRecent / 2 {
+			writes = append(writes, store.Write{Space: chunks, Name: fmt.Sprint(i, "-", round), Value: "v"})
+			want = append(want, writes[i].Name)
+		}
+		commit(t, s, writes...)
+		view, err := s.View(t.Context())
+		must(t, err)
+		var got []string
+		for record := range view.Scan(t.Context(), chunks, "", "") {
+			got = append(got, record.Name)
+		}
+		view.Close()
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Fatalf("round %d: %d names of %d", round, len(got), len(want))
 		}
 	}
 }
@@ -154,6 +200,7 @@ func TestACheckpointEmptiesTheJournal(t *testing.T) {
 func TestADamagedRecordIsAnError(t *testing.T) {
 	s := mustOpen(t, t.TempDir())
 	commit(t, s, store.Write{Space: chunks, Name: "c", Value: "value"})
+	must(t, s.checkpointNow())
 	txn := s.db.NewTransactionAt(s.visible, true)
 	item, err := txn.Get(recordKey(chunks, "c"))
 	must(t, err)

@@ -41,8 +41,8 @@ func (v *view) Get(ctx context.Context, space store.Space, names ...string) ([]s
 	for i := range wanted {
 		wanted[i] = i
 	}
-	if deferred(space.Table) {
-		wanted = v.fromCache(space, names, values, v.fromGenerations(space, names, values, wanted))
+	if wanted = v.fromGenerations(space, names, values, wanted); cached(space.Table) {
+		wanted = v.fromCache(space, names, values, wanted)
 	}
 	if len(wanted) == 0 {
 		return values, nil
@@ -78,7 +78,7 @@ func (v *view) fromBadger(space store.Space, names, values []string, wanted []in
 		if err != nil {
 			return err
 		}
-		if values[i] = value; value != "" && deferred(space.Table) {
+		if values[i] = value; value != "" && cached(space.Table) {
 			v.store.cache.offer(key, value, written, v.ts)
 		}
 	}
@@ -87,7 +87,7 @@ func (v *view) fromBadger(space store.Space, names, values []string, wanted []in
 
 func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string) iter.Seq2[store.Record, error] {
 	return func(yield func(store.Record, error) bool) {
-		pending := pendingScan{v, space, v.active.names(space, prefix, from), v.frozen.names(space, prefix, from)}
+		pending := pendingScan{v, space, v.frozen.runs(v.active.runs(nil, space, prefix, from), space, prefix, from)}
 		next, more := pending.next()
 		for item := range v.items(recordKey(space, prefix), recordKey(space, from)) {
 			name, shadowed := string(item.Key()[spaceLength:]), false
@@ -119,19 +119,12 @@ func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string)
 type pendingScan struct {
 	view  *view
 	space store.Space
-	a, b  []string
+	names nameRuns
 }
 
 // next returns the next record that the view sees in a generation, deleted ones included.
 func (p *pendingScan) next() (store.Record, bool) {
-	for len(p.a)+len(p.b) > 0 {
-		if len(p.a) == 0 || (len(p.b) > 0 && p.b[0] < p.a[0]) {
-			p.a, p.b = p.b, p.a
-		}
-		name := p.a[0]
-		if p.a = p.a[1:]; len(p.b) > 0 && p.b[0] == name {
-			p.b = p.b[1:]
-		}
+	for name, ok := p.names.next(); ok; name, ok = p.names.next() {
 		if value := []string{""}; len(p.view.fromGenerations(p.space, []string{name}, value, []int{0})) == 0 {
 			return store.Record{Name: name, Value: value[0]}, true
 		}

@@ -294,7 +294,10 @@ type LookupRequest struct {
 	// The dimension's name.
 	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
 	// The lookups. They may repeat a key.
-	Lookups       []*Lookup `protobuf:"bytes,2,rep,name=lookups,proto3" json:"lookups,omitempty"`
+	Lookups []*Lookup `protobuf:"bytes,2,rep,name=lookups,proto3" json:"lookups,omitempty"`
+	// Answer with table instead of results. That is cheaper for both sides, and suits a
+	// DataFrame. Not in HTTP/JSON.
+	ByColumn      bool `protobuf:"varint,3,opt,name=by_column,json=byColumn,proto3" json:"by_column,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -341,6 +344,13 @@ func (x *LookupRequest) GetLookups() []*Lookup {
 		return x.Lookups
 	}
 	return nil
+}
+
+func (x *LookupRequest) GetByColumn() bool {
+	if x != nil {
+		return x.ByColumn
+	}
+	return false
 }
 
 // The answer to one lookup.
@@ -403,8 +413,10 @@ type LookupResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in GetResponse. Not in HTTP/JSON.
 	Columns []string `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
-	// One for each lookup, in order.
-	Results       []*LookupResult `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
+	// One for each lookup, in order, unless by_column was set.
+	Results []*LookupResult `protobuf:"bytes,2,rep,name=results,proto3" json:"results,omitempty"`
+	// A row for each lookup, in order, if by_column was set. Not in HTTP/JSON.
+	Table         *Table `protobuf:"bytes,3,opt,name=table,proto3" json:"table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +465,187 @@ func (x *LookupResponse) GetResults() []*LookupResult {
 	return nil
 }
 
+func (x *LookupResponse) GetTable() *Table {
+	if x != nil {
+		return x.Table
+	}
+	return nil
+}
+
+// Versions by column: each list has an item for each row. Times are microseconds since 1970 UTC.
+type Table struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False where a lookup found no row. Its values are then null, and its other items zero.
+	Found []bool `protobuf:"varint,1,rep,packed,name=found,proto3" json:"found,omitempty"`
+	// One for each of the answer's columns.
+	Values []*Vector `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
+	// As version_id in Version.
+	VersionIds []string `protobuf:"bytes,3,rep,name=version_ids,json=versionIds,proto3" json:"version_ids,omitempty"`
+	// As in Version.
+	ValidFrom []int64 `protobuf:"fixed64,4,rep,packed,name=valid_from,json=validFrom,proto3" json:"valid_from,omitempty"`
+	// As in Version, except that an open version ends at 253402300800000000, the year 10000.
+	ValidTo []int64 `protobuf:"fixed64,5,rep,packed,name=valid_to,json=validTo,proto3" json:"valid_to,omitempty"`
+	// As in Version.
+	UpdatedAt     []int64 `protobuf:"fixed64,6,rep,packed,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Table) Reset() {
+	*x = Table{}
+	mi := &file_scd_v1_read_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Table) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Table) ProtoMessage() {}
+
+func (x *Table) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_read_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Table.ProtoReflect.Descriptor instead.
+func (*Table) Descriptor() ([]byte, []int) {
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Table) GetFound() []bool {
+	if x != nil {
+		return x.Found
+	}
+	return nil
+}
+
+func (x *Table) GetValues() []*Vector {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Table) GetVersionIds() []string {
+	if x != nil {
+		return x.VersionIds
+	}
+	return nil
+}
+
+func (x *Table) GetValidFrom() []int64 {
+	if x != nil {
+		return x.ValidFrom
+	}
+	return nil
+}
+
+func (x *Table) GetValidTo() []int64 {
+	if x != nil {
+		return x.ValidTo
+	}
+	return nil
+}
+
+func (x *Table) GetUpdatedAt() []int64 {
+	if x != nil {
+		return x.UpdatedAt
+	}
+	return nil
+}
+
+// The values of one column. The list that suits the column's type has an item for each row,
+// which is zero where the value is null.
+type Vector struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// True where the value is null. Empty if none is.
+	Nulls []bool `protobuf:"varint,1,rep,packed,name=nulls,proto3" json:"nulls,omitempty"`
+	// For string, decimal and json, spelt as in Value.
+	Strings []string `protobuf:"bytes,2,rep,name=strings,proto3" json:"strings,omitempty"`
+	// For int; bool as 0 or 1; date as days since 1970; timestamp as microseconds since 1970 UTC.
+	Ints []int64 `protobuf:"zigzag64,3,rep,packed,name=ints,proto3" json:"ints,omitempty"`
+	// For float.
+	Floats []float64 `protobuf:"fixed64,4,rep,packed,name=floats,proto3" json:"floats,omitempty"`
+	// For bytes.
+	Blobs         [][]byte `protobuf:"bytes,5,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vector) Reset() {
+	*x = Vector{}
+	mi := &file_scd_v1_read_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vector) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vector) ProtoMessage() {}
+
+func (x *Vector) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_read_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vector.ProtoReflect.Descriptor instead.
+func (*Vector) Descriptor() ([]byte, []int) {
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Vector) GetNulls() []bool {
+	if x != nil {
+		return x.Nulls
+	}
+	return nil
+}
+
+func (x *Vector) GetStrings() []string {
+	if x != nil {
+		return x.Strings
+	}
+	return nil
+}
+
+func (x *Vector) GetInts() []int64 {
+	if x != nil {
+		return x.Ints
+	}
+	return nil
+}
+
+func (x *Vector) GetFloats() []float64 {
+	if x != nil {
+		return x.Floats
+	}
+	return nil
+}
+
+func (x *Vector) GetBlobs() [][]byte {
+	if x != nil {
+		return x.Blobs
+	}
+	return nil
+}
+
 // Asks for a page of all rows at one time.
 type ScanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -470,7 +663,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_scd_v1_read_proto_msgTypes[7]
+	mi := &file_scd_v1_read_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +675,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[7]
+	mi := &file_scd_v1_read_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +688,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{7}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ScanRequest) GetDimension() string {
@@ -541,7 +734,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_scd_v1_read_proto_msgTypes[8]
+	mi := &file_scd_v1_read_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +746,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[8]
+	mi := &file_scd_v1_read_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +759,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{8}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ScanResponse) GetColumns() []string {
@@ -611,7 +804,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_scd_v1_read_proto_msgTypes[9]
+	mi := &file_scd_v1_read_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +816,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[9]
+	mi := &file_scd_v1_read_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +829,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{9}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *HistoryRequest) GetDimension() string {
@@ -696,7 +889,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_scd_v1_read_proto_msgTypes[10]
+	mi := &file_scd_v1_read_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +901,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[10]
+	mi := &file_scd_v1_read_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +914,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{10}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *HistoryResponse) GetColumns() []string {
@@ -770,16 +963,34 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"Z\n" +
 	"\x06Lookup\x12\x1f\n" +
 	"\x03key\x18\x01 \x03(\v2\r.scd.v1.ValueR\x03key\x12/\n" +
-	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"W\n" +
+	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"t\n" +
 	"\rLookupRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12(\n" +
-	"\alookups\x18\x02 \x03(\v2\x0e.scd.v1.LookupR\alookups\"G\n" +
+	"\alookups\x18\x02 \x03(\v2\x0e.scd.v1.LookupR\alookups\x12\x1b\n" +
+	"\tby_column\x18\x03 \x01(\bR\bbyColumn\"G\n" +
 	"\fLookupResult\x12\x14\n" +
 	"\x05found\x18\x01 \x01(\bR\x05found\x12!\n" +
-	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"Z\n" +
+	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"\x7f\n" +
 	"\x0eLookupResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12.\n" +
-	"\aresults\x18\x02 \x03(\v2\x14.scd.v1.LookupResultR\aresults\"\x98\x01\n" +
+	"\aresults\x18\x02 \x03(\v2\x14.scd.v1.LookupResultR\aresults\x12#\n" +
+	"\x05table\x18\x03 \x01(\v2\r.scd.v1.TableR\x05table\"\xbf\x01\n" +
+	"\x05Table\x12\x14\n" +
+	"\x05found\x18\x01 \x03(\bR\x05found\x12&\n" +
+	"\x06values\x18\x02 \x03(\v2\x0e.scd.v1.VectorR\x06values\x12\x1f\n" +
+	"\vversion_ids\x18\x03 \x03(\tR\n" +
+	"versionIds\x12\x1d\n" +
+	"\n" +
+	"valid_from\x18\x04 \x03(\x10R\tvalidFrom\x12\x19\n" +
+	"\bvalid_to\x18\x05 \x03(\x10R\avalidTo\x12\x1d\n" +
+	"\n" +
+	"updated_at\x18\x06 \x03(\x10R\tupdatedAt\"z\n" +
+	"\x06Vector\x12\x14\n" +
+	"\x05nulls\x18\x01 \x03(\bR\x05nulls\x12\x18\n" +
+	"\astrings\x18\x02 \x03(\tR\astrings\x12\x12\n" +
+	"\x04ints\x18\x03 \x03(\x12R\x04ints\x12\x16\n" +
+	"\x06floats\x18\x04 \x03(\x01R\x06floats\x12\x14\n" +
+	"\x05blobs\x18\x05 \x03(\fR\x05blobs\"\x98\x01\n" +
 	"\vScanRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1b\n" +
@@ -815,7 +1026,7 @@ func file_scd_v1_read_proto_rawDescGZIP() []byte {
 	return file_scd_v1_read_proto_rawDescData
 }
 
-var file_scd_v1_read_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_scd_v1_read_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_scd_v1_read_proto_goTypes = []any{
 	(*Version)(nil),               // 0: scd.v1.Version
 	(*GetRequest)(nil),            // 1: scd.v1.GetRequest
@@ -824,37 +1035,41 @@ var file_scd_v1_read_proto_goTypes = []any{
 	(*LookupRequest)(nil),         // 4: scd.v1.LookupRequest
 	(*LookupResult)(nil),          // 5: scd.v1.LookupResult
 	(*LookupResponse)(nil),        // 6: scd.v1.LookupResponse
-	(*ScanRequest)(nil),           // 7: scd.v1.ScanRequest
-	(*ScanResponse)(nil),          // 8: scd.v1.ScanResponse
-	(*HistoryRequest)(nil),        // 9: scd.v1.HistoryRequest
-	(*HistoryResponse)(nil),       // 10: scd.v1.HistoryResponse
-	(*Value)(nil),                 // 11: scd.v1.Value
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*Table)(nil),                 // 7: scd.v1.Table
+	(*Vector)(nil),                // 8: scd.v1.Vector
+	(*ScanRequest)(nil),           // 9: scd.v1.ScanRequest
+	(*ScanResponse)(nil),          // 10: scd.v1.ScanResponse
+	(*HistoryRequest)(nil),        // 11: scd.v1.HistoryRequest
+	(*HistoryResponse)(nil),       // 12: scd.v1.HistoryResponse
+	(*Value)(nil),                 // 13: scd.v1.Value
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_scd_v1_read_proto_depIdxs = []int32{
-	11, // 0: scd.v1.Version.values:type_name -> scd.v1.Value
-	12, // 1: scd.v1.Version.valid_from:type_name -> google.protobuf.Timestamp
-	12, // 2: scd.v1.Version.valid_to:type_name -> google.protobuf.Timestamp
-	12, // 3: scd.v1.Version.updated_at:type_name -> google.protobuf.Timestamp
-	11, // 4: scd.v1.GetRequest.key:type_name -> scd.v1.Value
-	12, // 5: scd.v1.GetRequest.as_of:type_name -> google.protobuf.Timestamp
+	13, // 0: scd.v1.Version.values:type_name -> scd.v1.Value
+	14, // 1: scd.v1.Version.valid_from:type_name -> google.protobuf.Timestamp
+	14, // 2: scd.v1.Version.valid_to:type_name -> google.protobuf.Timestamp
+	14, // 3: scd.v1.Version.updated_at:type_name -> google.protobuf.Timestamp
+	13, // 4: scd.v1.GetRequest.key:type_name -> scd.v1.Value
+	14, // 5: scd.v1.GetRequest.as_of:type_name -> google.protobuf.Timestamp
 	0,  // 6: scd.v1.GetResponse.row:type_name -> scd.v1.Version
-	11, // 7: scd.v1.Lookup.key:type_name -> scd.v1.Value
-	12, // 8: scd.v1.Lookup.as_of:type_name -> google.protobuf.Timestamp
+	13, // 7: scd.v1.Lookup.key:type_name -> scd.v1.Value
+	14, // 8: scd.v1.Lookup.as_of:type_name -> google.protobuf.Timestamp
 	3,  // 9: scd.v1.LookupRequest.lookups:type_name -> scd.v1.Lookup
 	0,  // 10: scd.v1.LookupResult.row:type_name -> scd.v1.Version
 	5,  // 11: scd.v1.LookupResponse.results:type_name -> scd.v1.LookupResult
-	12, // 12: scd.v1.ScanRequest.as_of:type_name -> google.protobuf.Timestamp
-	0,  // 13: scd.v1.ScanResponse.rows:type_name -> scd.v1.Version
-	11, // 14: scd.v1.HistoryRequest.key:type_name -> scd.v1.Value
-	12, // 15: scd.v1.HistoryRequest.from:type_name -> google.protobuf.Timestamp
-	12, // 16: scd.v1.HistoryRequest.to:type_name -> google.protobuf.Timestamp
-	0,  // 17: scd.v1.HistoryResponse.versions:type_name -> scd.v1.Version
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	7,  // 12: scd.v1.LookupResponse.table:type_name -> scd.v1.Table
+	8,  // 13: scd.v1.Table.values:type_name -> scd.v1.Vector
+	14, // 14: scd.v1.ScanRequest.as_of:type_name -> google.protobuf.Timestamp
+	0,  // 15: scd.v1.ScanResponse.rows:type_name -> scd.v1.Version
+	13, // 16: scd.v1.HistoryRequest.key:type_name -> scd.v1.Value
+	14, // 17: scd.v1.HistoryRequest.from:type_name -> google.protobuf.Timestamp
+	14, // 18: scd.v1.HistoryRequest.to:type_name -> google.protobuf.Timestamp
+	0,  // 19: scd.v1.HistoryResponse.versions:type_name -> scd.v1.Version
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_read_proto_init() }
@@ -869,7 +1084,7 @@ func file_scd_v1_read_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scd_v1_read_proto_rawDesc), len(file_scd_v1_read_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+// tableOf returns versions by column. One that is nil is null in every column.
+func tableOf(s *schema.Schema, versions []*timeline.Version) *scdv1.Table {
+	n := len(versions)
+	t := &scdv1.Table{
+		Found: make([]bool, n), VersionIds: make([]string, n),
+		ValidFrom: make([]int64, n), ValidTo: make([]int64, n), UpdatedAt: make([]int64, n),
+	}
+	for i := range s.Fields {
+		t.Values = append(t.Values, newVector(s.Fields[i].Type.Kind, n))
+	}
+	missing := make([]schema.Value, len(s.Fields))
+	for row, v := range versions {
+		values := missing
+		if v != nil {
+			values, t.Found[row], t.VersionIds[row] = v.Values, true, v.ID
+			t.ValidFrom[row], t.ValidTo[row], t.UpdatedAt[row] = int64(v.ValidFrom), int64(v.ValidTo), int64(v.UpdatedAt)
+		}
+		for i, value := range values {
+			switch vector := t.Values[i]; value.Kind() {
+			case schema.Null:
+				if vector.Nulls == nil {
+					vector.Nulls = make([]bool, n)
+				}
+				vector.Nulls[row] = true
+			case schema.String, schema.JSON:
+				vector.Strings[row] = value.Text()
+			case schema.Decimal:
+				vector.Strings[row] = value.Fixed(s.Fields[i].Type.Scale)
+			case schema.Int, schema.Bool, schema.Date, schema.Timestamp:
+				vector.Ints[row] = value.Int()
+			case schema.Float:
+				vector.Floats[row] = value.Float()
+			case schema.Bytes:
+				vector.Blobs[row] = []byte(value.Text())
+			}
+		}
+	}
+	return t
+}
+
+func newVector(kind schema.Kind, n int) *scdv1.Vector {
+	switch kind {
+	case schema.String, schema.JSON, schema.Decimal:
+		return &scdv1.Vector{Strings: make([]string, n)}
+	case schema.Float:
+		return &scdv1.Vector{Floats: make([]float64, n)}
+	case schema.Bytes:
+		return &scdv1.Vector{Blobs: make([][]byte, n)}
+	default:
+		return &scdv1.Vector{Ints: make([]int64, n)}
+	}
+}
