@@ -2,7 +2,7 @@ package engine
 
 import (
 	"context"
-	"fmt"
+	"strconv"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
@@ -111,4 +111,7 @@ func (c *commit) apply(k *keyRecord, changes []timeline.Change, note func(timeli
 }
 
 // batchID makes an id that no batch of another dimension is likely to have.
-func (c *counters) batchID(number uint64) string { return fmt.Sprintf("%08x-%d", uint32(c.id), number) }
+func (c *counters) batchID(number uint64) string {
+	b := strconv.AppendUint(make([]byte, 0, 32), c.id>>32|1<<31, 16)
+	return string(strconv.AppendUint(append(b, '-'), number, 10))
+}

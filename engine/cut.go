@@ -142,14 +142,21 @@ func (c *Cut) Visit(touches []Touch, visitor Visitor) error {
 
 // VisitRange reads the whole history of the keys with ids from first to last.
 func (c *Cut) VisitRange(first, last uint64, visitor Visitor) error {
-	touches := make([]Touch, 0, keysAtOnce)
-	for id, end := first, min(last, c.Keys); id <= end; id++ {
-		if touches = append(touches, Touch{id, schema.MinTime}); len(touches) == cap(touches) || id == end {
-			if err := c.Visit(touches, visitor); err != nil {
+	d, last := c.d, min(last, c.Keys)
+	var keys []string
+	for record, err := range d.view.Scan(d.ctx, d.space(store.Keys), "", wire.Ordered(first)) {
+		if err != nil || first > last {
+			return err
+		}
+		if keys = append(keys, record.Value); len(keys) == keysAtOnce || first+uint64(len(keys)) > last {
+			if err := d.eachKey(keys, func(i int, k *keyRecord) error { return k.visit(Touch{first + uint64(i), schema.MinTime}, visitor) }); err != nil {
 				return err
 			}
-			touches = touches[:0]
+			first, keys = first+uint64(len(keys)), keys[:0]
 		}
+	}
+	if first <= last {
+		return fmt.Errorf("%w: the key with id %d is missing", store.ErrDamaged, last)
 	}
 	return nil
 }

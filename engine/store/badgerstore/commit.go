@@ -78,7 +78,8 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 func (s *Store) write(ts uint64, writes []*store.Write) error {
 	entry := append(s.buffer[:0], zeros[:headerLength]...)
 	for _, w := range writes {
-		entry = appendPatch(entry, w)
+		_, pending := s.active.latest(w.Space, w.Name)
+		entry = appendPatch(entry, w, !pending)
 	}
 	if len(entry) <= s.limits.transactionBytes {
 		s.buffer = entry
@@ -101,7 +102,7 @@ func (s *Store) write(ts uint64, writes []*store.Write) error {
 	oldest := s.oldestView()
 	s.mu.Unlock()
 	s.active.forget(oldest)
-	if max(s.active.bytes, 2*s.active.journalBytes) >= s.limits.generationBytes {
+	if max(s.active.bytes, s.active.journalBytes) >= s.limits.generationBytes {
 		s.startWriteBack()
 	}
 	return nil

@@ -76,6 +76,15 @@ func (g *generation) put(space store.Space, name string, e entry) {
 	g.bytes += len(e.value) + entryBytes
 }
 
+// latest returns a record's newest value. Only the writer calls it.
+func (g *generation) latest(space store.Space, name string) (value string, ok bool) {
+	if sh := g.spaces[space]; sh != nil {
+		e, ok := sh.entries[name]
+		return e.value, ok
+	}
+	return "", false
+}
+
 // forget frees the values that no view from ts on can see. It needs no lock, because no
 // such view follows the pointers to them.
 func (g *generation) forget(ts uint64) {

@@ -11,9 +11,13 @@ import (
 
 // appendPatch appends a write as the journal has it: the table, the dimension, the name, the
 // old value's length, how many of its first and last bytes stay, the bytes between them, and a
-// CRC-32C of the result.
-func appendPatch(b []byte, w *store.Write) []byte {
-	start, end := sharedEnds(w.Was, w.Value)
+// CRC-32C of the result. A record's first write in a generation must be whole: then a restart
+// reads nothing from Badger, and a write-back that a crash cut short does no harm.
+func appendPatch(b []byte, w *store.Write, whole bool) []byte {
+	var start, end int
+	if !whole {
+		start, end = sharedEnds(w.Was, w.Value)
+	}
 	b = binary.BigEndian.AppendUint64(append(b, byte(w.Table)), w.Dimension)
 	b = wire.AppendUint(wire.AppendString(b, w.Name), uint64(len(w.Was)))
 	b = wire.AppendUint(wire.AppendUint(b, uint64(start)), uint64(end))
@@ -57,10 +61,10 @@ func readPatch(r *wire.Reader) (p patch) {
 	return p
 }
 
+// apply returns a copy, so that the result does not keep the journal in memory.
 func (p *patch) apply(was string) (string, error) {
-	if uint64(len(was)) == p.oldLength && p.start <= p.oldLength && p.end <= p.oldLength-p.start {
-		// The result must not keep the whole entry in memory, so it is always a copy.
-		value := string(append(append(append(make([]byte, 0, 1024), was[:p.start]...), p.middle...), was[p.oldLength-p.end:]...))
+	if n := uint64(len(was)); p.start <= n && p.end <= n-p.start {
+		value := string(append(append(append(make([]byte, 0, 1024), was[:p.start]...), p.middle...), was[n-p.end:]...))
 		if valueChecksum(value) == p.checksum {
 			return value, nil
 		}

@@ -1,15 +1,13 @@
 package badgerstore
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/scd/scd/engine/store"
-	"github.com/scd/scd/internal/parallel"
 	"github.com/scd/scd/internal/wire"
 )
 
@@ -27,28 +25,9 @@ func (s *Store) redo() error {
 	}
 	s.db.SetDiscardTs(checkpoint)
 
-	// Each record's patches, in order. Each is the rest of its entry, from the patch on.
-	pending := map[store.Space]map[string][]string{}
-	s.visible, err = readJournal(s.dir, checkpoint, func(entry string) error {
-		s.active.journalBytes += len(entry)
-		r := wire.NewReader(entry)
-		for r.More() {
-			rest := r.Rest()
-			p := readPatch(&r)
-			if pending[p.space] == nil {
-				pending[p.space] = map[string][]string{}
-			}
-			pending[p.space][p.name] = append(pending[p.space][p.name], rest)
-		}
-		return r.Err()
-	})
+	s.visible, err = readJournal(s.dir, checkpoint, s.active.redo)
 	if err == nil && s.visible < s.db.MaxVersion() {
 		err = fmt.Errorf("%w: it lacks commits that were being written back", store.ErrDamaged)
-	}
-	for space, records := range pending {
-		if err == nil {
-			err = s.rebuild(space, records, checkpoint)
-		}
 	}
 	if err != nil {
 		return fmt.Errorf("redo the journal: %w", err)
@@ -56,40 +35,18 @@ func (s *Store) redo() error {
 	return nil
 }
 
-// rebuild puts patched records in the active generation. It reads them at the checkpoint's
-// timestamp, so a write-back that a crash cut short does no harm. Reading is most of a
-// restart's time, so it is done in order of name and on every core.
-func (s *Store) rebuild(space store.Space, records map[string][]string, checkpoint uint64) error {
-	names := slices.Sorted(maps.Keys(records))
-	entries := make([]entry, len(names))
-	err := parallel.Split(len(names), badgerGrain, func(start, end int) (err error) {
-		base := s.newReader(checkpoint)
-		defer base.close()
-		for i := start; i < end && err == nil; i++ {
-			entries[i], err = patchRecord(&base, records[names[i]])
-		}
-		return err
-	})
-	s.active.spaces[space] = &shelf{entries: make(map[string]entry, len(names))}
-	for i, name := range names {
-		s.active.put(space, strings.Clone(name), entries[i])
-	}
-	return err
-}
-
-func patchRecord(base *reader, writes []string) (e entry, err error) {
-	for i, write := range writes {
-		r := wire.NewReader(write)
+// redo applies a journal entry. There are no views yet, so its timestamp does not matter.
+func (g *generation) redo(patches string) error {
+	g.journalBytes += len(patches)
+	for r := wire.NewReader(patches); r.More(); {
 		p := readPatch(&r)
-		if i == 0 && p.oldLength > 0 {
-			if e.value, _, err = base.get(recordKey(p.space, p.name)); err != nil {
-				return e, err
-			}
+		was, _ := g.latest(p.space, p.name)
+		value, err := p.apply(was)
+		if err = cmp.Or(r.Err(), err); err != nil {
+			return err
 		}
-		e.longest = max(e.longest, len(e.value))
-		if e.value, err = p.apply(e.value); err != nil {
-			return e, err
-		}
+		g.put(p.space, strings.Clone(p.name), entry{value: value, longest: int(p.oldLength)})
 	}
-	return e, nil
+	g.forget(0)
+	return nil
 }

@@ -1,7 +1,7 @@
 // Package badgerstore keeps a store in a local Badger database.
 //
-// The commit point is one synced entry in the journal, which has each write as a difference
-// from the record's last value. The new values then wait in memory, in a generation. A full
+// The commit point is one synced entry in the journal, which has a record's further writes as
+// differences from the one before. The new values then wait in memory, in a generation. A full
 // generation is written back to Badger in the background, in as many transactions as it takes;
 // a checkpoint moves past it, and its part of the journal goes. Open redoes what is left.
 //
@@ -76,7 +76,7 @@ type limits struct {
 func Open(dir string, options Options) (*Store, error) {
 	heap := max(cmp.Or(options.HeapBytes, 256<<20), 64<<20)
 	return open(dir, cmp.Or(options.Log, slog.New(slog.DiscardHandler)), limits{
-		// Two generations are held at most. Redoing them is what a restart after a crash waits for.
+		// Two generations are held at most. A restart after a crash reads their journal.
 		generationBytes:  min(heap*3/8, 256<<20),
 		transactionBytes: 3 << 20,
 		// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
