@@ -102,7 +102,6 @@ type parser struct {
 	row    schema.Row
 	named  []int // for each key part and then each column ID, the last change that named it
 	serial int
-	buffer []byte
 }
 
 func newParser(s *schema.Schema, columns []string) *parser {
@@ -197,7 +196,7 @@ func (p *parser) cells(op timeline.Op) schema.Cells {
 	if op == timeline.Delete {
 		return ""
 	}
-	p.buffer = p.buffer[:0]
+	b := make([]byte, 0, 512)
 	for i := range p.schema.Stored {
 		column := &p.schema.Stored[i]
 		var value schema.Value
@@ -206,10 +205,10 @@ func (p *parser) cells(op timeline.Op) schema.Cells {
 			value = p.row[column.ID]
 		}
 		if value != "" || op == timeline.Replace || (named && !p.schema.IgnoresNulls(column)) {
-			p.buffer = schema.AppendCell(p.buffer, column.ID, value)
+			b = schema.AppendCell(b, column.ID, value)
 		}
 	}
-	return schema.Cells(p.buffer)
+	return schema.Cells(b)
 }
 
 // tooFarAhead returns why a time is refused, or "".

@@ -69,7 +69,9 @@ type commit struct {
 	buffer []byte
 }
 
-func (d *dimension) begin() *commit { return &commit{counters: d.counters, from: d, guard: d.record} }
+func (d *dimension) begin() *commit {
+	return &commit{counters: d.counters, from: d, guard: d.record, buffer: make([]byte, 0, 512)}
+}
 
 func (c *commit) write(table store.Table, name, was, value string) {
 	c.writes = append(c.writes, store.Write{Space: c.from.space(table), Name: name, Was: was, Value: value})

@@ -31,7 +31,7 @@ type counters struct {
 }
 
 func (c *counters) encode() string {
-	b := []byte(wire.Ordered(c.id))
+	b := append(make([]byte, 0, 96), wire.Ordered(c.id)...)
 	for _, n := range []uint64{c.revision, c.definition, c.batch, c.keys, c.sweeps, c.applied, c.staged} {
 		b = wire.AppendUint(b, n)
 	}

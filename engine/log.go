@@ -36,14 +36,14 @@ type Touch struct {
 }
 
 func logName(batch, part uint64) string {
-	return string(binary.BigEndian.AppendUint32([]byte(wire.Ordered(batch)), uint32(part)))
+	return string(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(make([]byte, 0, 12), batch), uint32(part)))
 }
 
 // log writes a part of a batch's record. header is nil after part 0.
 func (c *commit) log(batch, part uint64, header *batchHeader, touches []Touch) {
-	var h []byte
+	h := make([]byte, 0, 32)
 	if header != nil {
-		h = wire.AppendString(wire.AppendInt([]byte{byte(header.kind)}, int64(header.recordedAt)), header.tag)
+		h = wire.AppendString(wire.AppendInt(append(h, byte(header.kind)), int64(header.recordedAt)), header.tag)
 	}
 	b := wire.AppendString(make([]byte, 0, 32+10*len(touches)), h)
 	var previous schema.Time

@@ -26,7 +26,7 @@ func AppendString[S ~string | ~[]byte](b []byte, s S) []byte {
 }
 
 // Ordered returns n as eight bytes that sort as the numbers do.
-func Ordered(n uint64) string { return string(binary.BigEndian.AppendUint64(nil, n)) }
+func Ordered(n uint64) string { return string(binary.BigEndian.AppendUint64(make([]byte, 0, 8), n)) }
 
 // AppendOrderedInt appends n as eight bytes that sort as the signed numbers do.
 func AppendOrderedInt(b []byte, n int64) []byte {

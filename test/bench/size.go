@@ -27,6 +27,10 @@ func snapshots() {
 	w, s := newWorkload(scaled(1_000_000), false), newService()
 	rows := w.rows(0, w.keys)
 	first := seconds(func() { s.snapshot(rows, epoch) })
+	// What the first load staged may still be on disk, and its going would hide the growth.
+	s.stop()
+	s.start()
+	s.snapshot(rows, epoch.Add(time.Hour))
 	before := s.stop()
 	for i := 0; i < len(rows); i += 100 {
 		rows[i].visits++
