@@ -3,6 +3,7 @@
 data: ../scd-data
 grpc: 127.0.0.1:7070
 http: 127.0.0.1:7080
+memory: 2GiB
 log_level: info
 log_format: text
 

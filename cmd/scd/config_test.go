@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -52,6 +53,21 @@ func TestTheConfigIsStrict(t *testing.T) {
 	_, commented, _ := strings.Cut(string(example), "# snowflake:")
 	if c, err := loadConfig(t, string(example)+"snowflake:"+strings.ReplaceAll(commented, "#", "")); err != nil || c.Snowflake.User == "" {
 		t.Error("the example does not load:", err)
+	}
+}
+
+func TestTheMemoryBudget(t *testing.T) {
+	t.Setenv("GOMEMLIMIT", "")
+	defer debug.SetGCPercent(debug.SetGCPercent(100))
+	defer debug.SetMemoryLimit(debug.SetMemoryLimit(-1))
+	for _, text := range []string{"", "lots", "100MiB", "-1GiB"} {
+		if _, err := (&config{Memory: text}).applyMemoryBudget(); err == nil {
+			t.Errorf("%q was accepted", text)
+		}
+	}
+	options, err := (&config{Memory: "1GiB"}).applyMemoryBudget()
+	if limit := int(debug.SetMemoryLimit(-1)); err != nil || limit+options.CacheBytes > 1<<30 || options.HeapBytes >= limit {
+		t.Fatal(limit, options, err)
 	}
 }
 

@@ -76,7 +76,7 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 
 // write makes writes durable, and then visible, at ts.
 func (s *Store) write(ts uint64, writes []*store.Write) error {
-	entry := append(s.buffer[:0], zeros[:headerLength]...)
+	entry := slices.Grow(s.buffer[:0], headerLength)[:headerLength]
 	for _, w := range writes {
 		_, pending := s.active.latest(w.Space, w.Name)
 		entry = appendPatch(entry, w, !pending)
