@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc/health/grpc_health_v1"
@@ -19,7 +20,7 @@ import (
 // calls holds single calls against empty ones, and HTTP against gRPC.
 func calls() {
 	w, s := newWorkload(scaled(500_000), false), newService()
-	defer s.stop()
+	defer s.end(syscall.SIGKILL)
 	s.load(w.rows(0, w.keys))
 	health, count := grpc_health_v1.NewHealthClient(s.conn), scaled(50_000)
 	var found digest
@@ -42,7 +43,7 @@ func calls() {
 	}
 
 	// A reader that waited for the commit in flight would take about half as long as one.
-	const large = 20 * batchSize
+	large := scaled(20_000)
 	changes, probes := w.changes(10*large), w.probes(count)
 	var writing sync.WaitGroup
 	var commits timing
@@ -52,11 +53,11 @@ func calls() {
 		done.Store(true)
 	})
 	var took []time.Duration
-	for i := 0; !done.Load(); i++ {
-		start := time.Now()
+	// Reads are due at fixed times, so a stall counts against every read that it holds up.
+	for i, due := 0, time.Now(); !done.Load(); i, due = i+1, due.Add(3*time.Millisecond) {
+		time.Sleep(time.Until(due))
 		s.lookup(0, probes[i%count], &found)
-		took = append(took, time.Since(start))
-		time.Sleep(time.Millisecond) // so that slow moments get their share of the samples
+		took = append(took, time.Since(due))
 	}
 	writing.Wait()
 	note(measured, "large_commit_p50_ms", commits.p50)
@@ -105,6 +106,8 @@ func deep() {
 	}
 	start := w.made
 	s.load(appends(scaled(100_000), true))
+	s.stop() // so that the history is read from Badger
+	s.start()
 	var found digest
 	for range *rounds {
 		var appended, read [2]float64

@@ -41,7 +41,7 @@ type part struct {
 }
 
 func parts() []part {
-	return []part{{"peers", uniform}, {"skewed", skewed}, {"calls", calls}, {"deep", deep}, {"snapshot", snapshots}, {"large", large}}
+	return []part{{"peers", uniform}, {"skewed", skewed}, {"bulk", bulk}, {"calls", calls}, {"deep", deep}, {"snapshot", snapshots}, {"large", large}}
 }
 
 func partNames() (names []string) {
@@ -102,7 +102,8 @@ func median(values []float64) float64 {
 }
 
 func report() {
-	object, table := map[string]map[string]float64{}, tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	var text strings.Builder
+	object, table := map[string]map[string]float64{}, tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, group := range slices.SortedFunc(maps.Keys(figures), func(a, b string) int {
 		order := []string{ratios, targets, measured}
 		return slices.Index(order, a) - slices.Index(order, b)
@@ -118,6 +119,7 @@ func report() {
 		check(json.NewEncoder(os.Stdout).Encode(object))
 	} else {
 		check(table.Flush())
+		fmt.Print(text.String())
 	}
 }
 

@@ -20,6 +20,9 @@ type side interface {
 // A server is a side that serves many clients.
 type server interface {
 	side
+	batchFrom(client int, changes []row)
+	// settle does the upkeep that a server would do in a quiet moment.
+	settle()
 	single(client int, change *row)
 	lookup(client int, p probe, found *digest)
 	lookups(client int, probes []probe, found *digest)
@@ -27,9 +30,9 @@ type server interface {
 
 // An outcome is a side's rates per second, its size, and a digest of all that it answered.
 type outcome struct {
-	batchIngest, batchAsOf, bytes float64
-	singleIngest, asOf            timing
-	answers                       string
+	batchIngest, pairedIngest, batchAsOf, bytes float64
+	singleIngest, asOf                          timing
+	answers                                     string
 }
 
 func ingest(s side, changes []row) float64 {
@@ -41,15 +44,27 @@ func run(s side, skewed bool) (o outcome) {
 	w := newWorkload(scaled(500_000), skewed)
 	s.load(w.rows(0, w.keys))
 	o.batchIngest = ingest(s, w.changes(scaled(1_000_000)))
+	// Two clients get half of the keys each, so that they never wait for each other's rows.
+	paired := w.changes(scaled(100_000))
+	var halves [2][]row
+	for _, change := range paired {
+		halves[change.id/100%2] = append(halves[change.id/100%2], change)
+	}
 	singles, probes, batchedProbes := w.changes(scaled(50_000)), w.probes(scaled(100_000)), w.probes(scaled(500_000))
 	var found, current, history digest
 	switch s := s.(type) {
 	case server:
+		o.pairedIngest = float64(len(paired)) / 2 * measure(2, 2, func(_, half int) {
+			for some := range slices.Chunk(halves[half], batchSize) {
+				s.batchFrom(half, some)
+			}
+		}).perSecond
 		o.singleIngest = measure(clients, len(singles), func(client, i int) { s.single(client, &singles[i]) })
+		s.settle()
 		o.asOf = measure(clients, len(probes), func(client, i int) { s.lookup(client, probes[i], &found) })
 		o.batchAsOf = inBatches(2, batchedProbes, func(client int, some []probe) { s.lookups(client, some, &found) })
 	case *duck:
-		s.batch(singles)
+		s.batch(slices.Concat(paired, singles))
 		all := slices.Concat(probes, batchedProbes)
 		o.batchAsOf = float64(len(all)) * measure(1, 1, func(int, int) { s.lookups(all, &found) }).perSecond
 	}
@@ -66,6 +81,20 @@ func run(s side, skewed bool) (o outcome) {
 func uniform() { compare("", false, *rounds) }
 
 func skewed() { compare("skewed_", true, 1) }
+
+// bulk gives DuckDB all the changes at once, which is how it is best used.
+func bulk() {
+	w, s, d := newWorkload(scaled(500_000), false), newService(), newDuck()
+	rows, changes := w.rows(0, w.keys), w.changes(scaled(1_000_000))
+	d.load(rows)
+	theirs := float64(len(changes)) / seconds(func() { d.batch(changes) })
+	d.stop()
+	s.load(rows)
+	ours := ingest(s, changes)
+	s.end(syscall.SIGKILL)
+	note(measured, "duckdb_bulk_ingest_per_s", theirs)
+	note(targets, "ingest_of_duckdb_bulk", ours/theirs)
+}
 
 func compare(prefix string, skewed bool, rounds int) {
 	names := []string{"scd", "postgres", "duckdb"}
@@ -84,6 +113,7 @@ func compare(prefix string, skewed bool, rounds int) {
 		}
 		group := map[bool]string{true: ratios, false: targets}[prefix == ""]
 		note(group, prefix+"batch_ingest", ours.batchIngest/postgres.batchIngest)
+		note(targets, prefix+"batch_ingest_two_clients", ours.pairedIngest/postgres.pairedIngest)
 		note(group, prefix+"single_ingest", ours.singleIngest.perSecond/postgres.singleIngest.perSecond)
 		note(group, prefix+"as_of", ours.asOf.perSecond/postgres.asOf.perSecond)
 		note(group, prefix+"batch_as_of", ours.batchAsOf/postgres.batchAsOf)
@@ -95,6 +125,7 @@ func compare(prefix string, skewed bool, rounds int) {
 func (o outcome) note(side string) {
 	note(measured, side+"_batch_ingest_per_s", o.batchIngest)
 	if o.asOf.perSecond > 0 {
+		note(measured, side+"_batch_ingest_two_clients_per_s", o.pairedIngest)
 		o.singleIngest.note(side + "_single_ingest")
 		o.asOf.note(side + "_as_of")
 	}

@@ -129,7 +129,11 @@ func (p *postgres) load(rows []row) {
 
 const thirteen = "($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)"
 
-func (p *postgres) batch(changes []row) {
+func (p *postgres) settle() { must(p.conns[0].Exec(ctx, "VACUUM ANALYZE")) }
+
+func (p *postgres) batch(changes []row) { p.batchFrom(0, changes) }
+
+func (p *postgres) batchFrom(client int, changes []row) {
 	n := len(changes)
 	ids, times, masks := make([]int64, n), make([]time.Time, n), make([]int16, n)
 	visits, balances, scores := make(pgtype.FlatArray[pgtype.Int8], n), make(pgtype.FlatArray[pgtype.Numeric], n), make(pgtype.FlatArray[pgtype.Float8], n)
@@ -143,7 +147,7 @@ func (p *postgres) batch(changes []row) {
 			texts[j] = append(texts[j], a.texts[j])
 		}
 	}
-	must(p.conns[0].Exec(ctx, "SELECT apply_batch"+thirteen,
+	must(p.conns[client].Exec(ctx, "SELECT apply_batch"+thirteen,
 		ids, times, masks, texts[0], texts[1], texts[2], visits, balances, scores, seen, texts[3], active, born))
 }
 

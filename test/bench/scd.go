@@ -34,6 +34,9 @@ type service struct {
 	cmd  *exec.Cmd
 	conn *grpc.ClientConn
 	http string
+	// peakMemory must be called once, before the process ends.
+	peakMemory func() float64
+	peak       float64 // over every start
 }
 
 func newService(flags ...string) *service {
@@ -55,6 +58,7 @@ func (s *service) start(flags ...string) {
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	log := bufio.NewReader(must(s.cmd.StderrPipe()))
 	check(s.cmd.Start())
+	s.peakMemory = s.watchMemory()
 	var entry struct{ Msg, GRPC, HTTP string }
 	for entry.Msg != "serving" {
 		if line := must(log.ReadBytes('\n')); json.Unmarshal(line, &entry) != nil {
@@ -70,6 +74,7 @@ func (s *service) start(flags ...string) {
 }
 
 func (s *service) end(signal syscall.Signal) {
+	s.peak = max(s.peak, s.peakMemory())
 	check(s.conn.Close())
 	check(s.cmd.Process.Signal(signal))
 	if err := s.cmd.Wait(); signal != syscall.SIGKILL {
@@ -93,16 +98,16 @@ func (s *service) watchMemory() func() float64 {
 	stop, result := make(chan struct{}), make(chan float64)
 	go func(path string) {
 		for peak := 0.0; ; {
-			status, _ := os.ReadFile(path)
+			status := must(os.ReadFile(path))
 			_, rest, _ := strings.Cut(string(status), "RssAnon:")
 			var kB float64
-			_, _ = fmt.Sscan(rest, &kB)
+			must(fmt.Sscan(rest, &kB))
 			peak = max(peak, kB*1024)
 			select {
 			case <-stop:
 				result <- peak
 				return
-			case <-time.After(20 * time.Millisecond):
+			case <-time.After(50 * time.Millisecond):
 			}
 		}
 	}(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
@@ -189,6 +194,10 @@ func (s *service) batch(changes []row) {
 	}
 	must(s.Upsert(ctx, request))
 }
+
+func (s *service) batchFrom(_ int, changes []row) { s.batch(changes) }
+
+func (*service) settle() {}
 
 func (s *service) single(_ int, r *row) {
 	c := r.change()

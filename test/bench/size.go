@@ -26,24 +26,24 @@ func seconds(work func()) float64 {
 func snapshots() {
 	w, s := newWorkload(scaled(1_000_000), false), newService()
 	rows := w.rows(0, w.keys)
-	first := seconds(func() { s.snapshot(rows, epoch) })
+	first := seconds(func() { s.snapshot(rows, epoch, 0) })
 	// What the first load staged may still be on disk, and its going would hide the growth.
-	s.stop()
-	s.start()
-	s.snapshot(rows, epoch.Add(time.Hour))
 	before := s.stop()
+	s.start()
+	s.snapshot(rows, epoch.Add(time.Hour), 0)
+	before = min(before, s.stop())
 	for i := 0; i < len(rows); i += 100 {
 		rows[i].visits++
 	}
 	s.start()
-	second := seconds(func() { s.snapshot(rows, epoch.AddDate(0, 0, 1)) })
+	second := seconds(func() { s.snapshot(rows, epoch.AddDate(0, 0, 1), len(rows)/100) })
 	note(measured, "first_snapshot_s", first)
 	note(measured, "second_snapshot_s", second)
 	note(targets, "second_snapshot_speed", first/second)
 	note(targets, "second_snapshot_growth_percent", 100*(s.stop()/before-1))
 }
 
-func (s *service) snapshot(rows []row, at time.Time) {
+func (s *service) snapshot(rows []row, at time.Time, updates int) {
 	stream := must(s.SnapshotStream(ctx))
 	check(stream.Send(&scdv1.SnapshotStreamRequest{Part: &scdv1.SnapshotRequest{Dimension: dimension, Columns: columnNames, Time: timestamppb.New(at)}}))
 	for some := range slices.Chunk(rows, batchSize) {
@@ -54,7 +54,9 @@ func (s *service) snapshot(rows []row, at time.Time) {
 		check(stream.Send(&scdv1.SnapshotStreamRequest{Part: part}))
 	}
 	check(stream.Send(&scdv1.SnapshotStreamRequest{Last: true}))
-	must(stream.CloseAndRecv())
+	if answer := must(stream.CloseAndRecv()); answer.GetUpdated() != uint64(updates) || answer.GetAccepted() != uint64(len(rows)) {
+		here.Fatal("the snapshot's answer is ", answer)
+	}
 }
 
 // large runs the usual size and then ten times as many keys, both in 1 GiB.
@@ -72,25 +74,23 @@ type sizeOutcome struct{ ingest, copying, memory, restart, staged float64 }
 func sized(prefix string, keys int) (o sizeOutcome) {
 	const budget = "--memory=1GiB"
 	w, s := newWorkload(keys, false), newService(budget)
-	peak := s.watchMemory()
 	for first := 0; first < keys; first += batchSize {
 		s.batch(w.rows(first, batchSize))
 	}
 	o.ingest = ingest(s, w.changes(scaled(1_000_000)))
-	o.memory = peak()
 	s.end(syscall.SIGKILL)
 
 	// With a destination that is new, the server starts a full copy.
-	changes := w.changes(keys / 10)
-	o.restart = seconds(func() { s.start(budget, "--parquet", here.TempDir()) })
-	peak = s.watchMemory()
+	changes, tables := w.changes(max(keys/10, batchSize)), here.TempDir()
+	o.restart = seconds(func() { s.start(budget, "--parquet", tables) })
 	o.copying = ingest(s, changes)
-	o.memory = max(o.memory, peak())
 	s.end(syscall.SIGKILL)
+	// The figure means something only if this is above 0 and below 1.
+	files := must(filepath.Glob(filepath.Join(tables, dimension, "history", "*.parquet")))
+	note(measured, prefix+"share_copied_meanwhile", float64(len(files)*4096)/float64(keys))
 
 	standIn := snowflaketest.Start(&here)
 	s.start(budget, "--config", snowflakeConfig(standIn))
-	peak = s.watchMemory()
 	sync := func() { must(scdv1.NewReplicationServiceClient(s.conn).Sync(ctx, &scdv1.SyncRequest{})) }
 	note(measured, prefix+"full_copy_s", seconds(sync))
 	standIn.Activity()
@@ -102,8 +102,8 @@ func sized(prefix string, keys int) (o sizeOutcome) {
 	s.batch(some)
 	sync()
 	_, copied := standIn.Activity()
-	o.staged, o.memory = float64(copied), max(o.memory, peak())
-	s.stop()
+	s.end(syscall.SIGKILL)
+	o.staged, o.memory = float64(copied), s.peak
 	here.clean()
 
 	note(measured, prefix+"ingest_per_s", o.ingest)

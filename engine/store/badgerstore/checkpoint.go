@@ -2,6 +2,24 @@ package badgerstore
 
 import "strconv"
 
+// makeRoom writes the active generation back if it is full, and keeps the two generations
+// within twice that size: after a restart, the one being written back may be that large alone.
+func (s *Store) makeRoom() {
+	if s.active.size()+s.frozenSize >= 2*s.limits.generationBytes {
+		s.awaitWriteBack()
+		s.frozenSize = 0
+	}
+	if s.active.size() >= s.limits.generationBytes {
+		s.frozenSize = s.active.size()
+		s.startWriteBack()
+	}
+}
+
+func (s *Store) awaitWriteBack() {
+	s.writeBack <- struct{}{}
+	<-s.writeBack
+}
+
 // startWriteBack freezes the active generation and writes it back in the background. It
 // first waits for the one before, which is what slows writers down to the disk's pace.
 // Only the single writer calls it.
@@ -26,8 +44,7 @@ func (s *Store) checkpointNow() error {
 	if s.active.journalBytes > 0 {
 		s.startWriteBack()
 	}
-	s.writeBack <- struct{}{}
-	<-s.writeBack
+	s.awaitWriteBack()
 	return s.fail(nil)
 }
 

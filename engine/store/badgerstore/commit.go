@@ -102,8 +102,6 @@ func (s *Store) write(ts uint64, writes []*store.Write) error {
 	oldest := s.oldestView()
 	s.mu.Unlock()
 	s.active.forget(oldest)
-	if max(s.active.bytes, s.active.journalBytes) >= s.limits.generationBytes {
-		s.startWriteBack()
-	}
+	s.makeRoom()
 	return nil
 }

@@ -47,6 +47,8 @@ const entryBytes = 128
 
 func newGeneration() *generation { return &generation{spaces: map[store.Space]*shelf{}} }
 
+func (g *generation) size() int { return max(g.bytes, g.journalBytes) }
+
 // add records writes that views see from ts on.
 func (g *generation) add(ts uint64, writes []*store.Write) {
 	// Readers get their turn between one chunk and the next.

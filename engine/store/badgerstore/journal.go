@@ -1,7 +1,6 @@
 package badgerstore
 
 import (
-	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/wire"
 )
 
 // A journal is the files that hold the commits past the checkpoint, each named by the timestamp
@@ -49,6 +49,12 @@ func (j *journal) append(ts uint64, b []byte) (err error) {
 			return err
 		}
 	}
+	// After a failed sync the entry may stay readable without ever reaching the disk.
+	defer func(end int64) {
+		if err != nil {
+			_ = j.file.Truncate(end)
+		}
+	}(j.end)
 	if _, err := j.file.WriteAt(b, j.end); err != nil {
 		return err
 	}
@@ -96,7 +102,7 @@ func trimJournal(dir string, checkpoint uint64) error {
 }
 
 // readJournal passes on the patches of each entry past a checkpoint, and returns the last
-// one's timestamp. It cuts off an entry that a crash left unfinished.
+// one's timestamp. It passes over an entry that a crash left unfinished.
 func readJournal(dir string, checkpoint uint64, each func(patches string) error) (ts uint64, err error) {
 	if err := trimJournal(dir, checkpoint); err != nil {
 		return 0, err
@@ -107,7 +113,13 @@ func readJournal(dir string, checkpoint uint64, each func(patches string) error)
 		if paths[i] != (&journal{dir: dir}).path(ts+1) {
 			return 0, fmt.Errorf("%w: commits are missing before %s", store.ErrDamaged, filepath.Base(paths[i]))
 		}
-		ts, err = readJournalFile(paths[i], ts, each)
+		before := ts
+		if ts, err = readJournalFile(paths[i], ts, each); err == nil && ts == before {
+			if i < len(paths)-1 {
+				return 0, fmt.Errorf("%w: %s has no whole entry", store.ErrDamaged, filepath.Base(paths[i]))
+			}
+			err = os.Remove(paths[i]) // the next commit needs its name
+		}
 	}
 	return ts, err
 }
@@ -135,14 +147,14 @@ func readJournalFile(path string, ts uint64, each func(patches string) error) (_
 		rest, ts = rest[n:], ts+1
 	}
 	// Each entry is synced before the next is written, so only the last can be unfinished.
-	if at := strings.Index(rest, string(binary.BigEndian.AppendUint64(nil, ts+2))); at >= 12 && entryLength(rest[at-12:], ts+2) > 0 {
-		return 0, fmt.Errorf("%w: an entry in %s fails its checksum", store.ErrDamaged, filepath.Base(path))
-	}
-	if len(rest) == data.Len() {
-		return ts, errors.Join(f.Close(), os.Remove(path))
+	for at := 0; at+headerLength <= len(rest); at++ {
+		r := wire.NewReader(rest[at+12:])
+		if later := r.Ordered(); later > ts && later-ts <= uint64(len(rest)) && entryLength(rest[at:], later) > 0 {
+			return 0, fmt.Errorf("%w: an entry in %s fails its checksum", store.ErrDamaged, filepath.Base(path))
+		}
 	}
 	// After a kill, the last entry may be readable and not yet on disk.
-	return ts, cmp.Or(f.Truncate(int64(data.Len()-len(rest))), f.Sync())
+	return ts, f.Sync()
 }
 
 // entryLength returns the length of the entry that data starts with, if that is whole and is for ts, or else 0.

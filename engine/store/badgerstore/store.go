@@ -42,8 +42,9 @@ type Store struct {
 	users     sync.WaitGroup
 
 	// For the writer alone:
-	journal journal
-	buffer  []byte
+	journal    journal
+	buffer     []byte
+	frozenSize int
 
 	mu      sync.Mutex
 	visible uint64 // the timestamp that new views read at
@@ -76,7 +77,7 @@ type limits struct {
 func Open(dir string, options Options) (*Store, error) {
 	heap := max(cmp.Or(options.HeapBytes, 256<<20), 64<<20)
 	return open(dir, cmp.Or(options.Log, slog.New(slog.DiscardHandler)), limits{
-		// Two generations are held at most. A restart after a crash reads their journal.
+		// Two generations are held, and two more by a view that outlasts them. A restart reads the journal of two.
 		generationBytes:  min(heap*3/8, 256<<20),
 		transactionBytes: 3 << 20,
 		// Badger moves values of 1 MiB to its value log, from which they cannot be purged.

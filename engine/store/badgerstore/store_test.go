@@ -138,6 +138,14 @@ func TestDamageInsideTheJournalIsAnError(t *testing.T) {
 		}
 		flip(at)
 	}
+	whole, err := os.ReadFile(file)
+	must(t, err)
+	edit(t, file, func(b []byte) []byte { clear(b[:ends[0]+headerLength]); return b }) // across two entries
+	if _, err := open(dir, quiet, tiny); !errors.Is(err, store.ErrDamaged) {
+		t.Fatal(err)
+	}
+	must(t, os.WriteFile(file, whole, 0o600))
+
 	s := mustOpen(t, dir)
 	commit(t, s, store.Write{Space: heads, Name: "other", Value: "in a second file"})
 	abandon(t, s)
