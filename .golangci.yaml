@@ -22,6 +22,7 @@ linters:
     exhaustive:
       default-signifies-exhaustive: true
     nolintlint:
+      allow-unused: true # whether staticcheck sees a deprecation depends on its cache
       require-explanation: true
       require-specific: true
     depguard:
