@@ -197,7 +197,25 @@ func (s *service) batch(changes []row) {
 
 func (s *service) batchFrom(_ int, changes []row) { s.batch(changes) }
 
-func (*service) settle() {}
+// settle waits until the server has been idle for two seconds, or at most five minutes.
+func (s *service) settle() {
+	const step = 250 * time.Millisecond
+	for quiet, steps, was := 0, 0, s.ticks(); quiet < 8 && steps < 1200; steps++ {
+		time.Sleep(step)
+		now := s.ticks()
+		if quiet++; now-was > 2 {
+			quiet = 0
+		}
+		was = now
+	}
+}
+
+// ticks returns the server's processor time so far, in hundredths of a second.
+func (s *service) ticks() int {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.cmd.Process.Pid)))), ") ")
+	fields := strings.Fields(rest)
+	return must(strconv.Atoi(fields[11])) + must(strconv.Atoi(fields[12]))
+}
 
 func (s *service) single(_ int, r *row) {
 	c := r.change()

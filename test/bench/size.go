@@ -27,11 +27,9 @@ func snapshots() {
 	w, s := newWorkload(scaled(1_000_000), false), newService()
 	rows := w.rows(0, w.keys)
 	first := seconds(func() { s.snapshot(rows, epoch, 0) })
-	// What the first load staged may still be on disk, and its going would hide the growth.
+	// What the first load staged must have left the disk, or its going would hide the growth.
+	s.settle()
 	before := s.stop()
-	s.start()
-	s.snapshot(rows, epoch.Add(time.Hour), 0)
-	before = min(before, s.stop())
 	for i := 0; i < len(rows); i += 100 {
 		rows[i].visits++
 	}
@@ -65,11 +63,11 @@ func large() {
 	note(targets, "tenfold_ingest_share", tenfold.ingest/usual.ingest)
 	note(targets, "tenfold_peak_memory_of_budget", tenfold.memory/(1<<30))
 	note(targets, "tenfold_restart_s", tenfold.restart)
-	note(targets, "tenfold_ingest_share_during_full_copy", tenfold.copying/tenfold.ingest)
+	note(targets, "tenfold_ingest_share_during_full_copy", tenfold.copying/tenfold.cold)
 	note(targets, "tenfold_staged_rows_share", tenfold.staged/usual.staged)
 }
 
-type sizeOutcome struct{ ingest, copying, memory, restart, staged float64 }
+type sizeOutcome struct{ ingest, cold, copying, memory, restart, staged float64 }
 
 func sized(prefix string, keys int) (o sizeOutcome) {
 	const budget = "--memory=1GiB"
@@ -80,9 +78,16 @@ func sized(prefix string, keys int) (o sizeOutcome) {
 	o.ingest = ingest(s, w.changes(scaled(1_000_000)))
 	s.end(syscall.SIGKILL)
 
-	// With a destination that is new, the server starts a full copy.
-	changes, tables := w.changes(max(keys/10, batchSize)), here.TempDir()
-	o.restart = seconds(func() { s.start(budget, "--parquet", tables) })
+	o.restart = seconds(func() { s.start(budget) })
+	s.stop()
+
+	// Both start cold. With a destination that is new, the server also starts a full copy.
+	changes, tables := w.changes(max(keys/20, batchSize)), here.TempDir()
+	s.start(budget)
+	o.cold = ingest(s, changes)
+	s.stop()
+	changes = w.changes(len(changes))
+	s.start(budget, "--parquet", tables)
 	o.copying = ingest(s, changes)
 	s.end(syscall.SIGKILL)
 	// The figure means something only if this is above 0 and below 1.
@@ -107,6 +112,7 @@ func sized(prefix string, keys int) (o sizeOutcome) {
 	here.clean()
 
 	note(measured, prefix+"ingest_per_s", o.ingest)
+	note(measured, prefix+"cold_ingest_per_s", o.cold)
 	note(measured, prefix+"ingest_during_full_copy_per_s", o.copying)
 	note(measured, prefix+"peak_memory_mib", o.memory/(1<<20))
 	note(measured, prefix+"restart_s", o.restart)

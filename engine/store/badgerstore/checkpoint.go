@@ -5,6 +5,7 @@ import "strconv"
 // makeRoom writes the active generation back if it is full, and keeps the two generations
 // within twice that size: after a restart, the one being written back may be that large alone.
 func (s *Store) makeRoom() {
+	s.pace.fill.Store(int64(s.active.size()))
 	if s.active.size()+s.frozenSize >= 2*s.limits.generationBytes {
 		s.awaitWriteBack()
 		s.frozenSize = 0
@@ -16,16 +17,24 @@ func (s *Store) makeRoom() {
 }
 
 func (s *Store) awaitWriteBack() {
-	s.writeBack <- struct{}{}
+	s.holdWriteBack()
 	<-s.writeBack
+}
+
+// holdWriteBack takes the token, hurrying the write-back that has it.
+func (s *Store) holdWriteBack() {
+	s.pace.waiters.Add(1)
+	s.writeBack <- struct{}{}
+	s.pace.waiters.Add(-1)
 }
 
 // startWriteBack freezes the active generation and writes it back in the background. It
 // first waits for the one before, which is what slows writers down to the disk's pace.
 // Only the single writer calls it.
 func (s *Store) startWriteBack() {
-	s.writeBack <- struct{}{}
+	s.holdWriteBack()
 	s.journal.endFile()
+	s.pace.fill.Store(0)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
@@ -52,12 +61,16 @@ func (s *Store) checkpointNow() error {
 func (s *Store) checkpoint(g *generation, ts uint64) error {
 	out := s.newWriter(ts)
 	s.cache.raise(ts)
+	done, slice := 0, s.pace.begin()
 	for space, sh := range g.spaces {
 		names := nameRuns(g.runs(nil, space, "", ""))
 		for name, ok := names.next(); ok; name, ok = names.next() {
 			e, key := sh.entries[name], recordKey(space, name)
 			if out.put(key, e.value, e.longest); cached(space.Table) {
 				s.cache.set(key, e.value, ts)
+			}
+			if done += len(name) + len(e.value) + entryBytes; done-slice.done > sliceBytes {
+				slice = s.pace.rest(slice, done)
 			}
 		}
 	}

@@ -39,6 +39,7 @@ type Store struct {
 
 	commits   group.Queue[*pendingCommit]
 	writeBack chan struct{} // holds a token while a generation is being written back
+	pace      pace
 	users     sync.WaitGroup
 
 	// For the writer alone:

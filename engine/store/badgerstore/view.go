@@ -19,6 +19,7 @@ type view struct {
 // newView is called with mu held, after enter.
 func (s *Store) newView() *view {
 	s.views[s.visible]++
+	s.pace.views.Add(1)
 	return &view{s.newReader(s.visible), s, s.active, s.frozen}
 }
 
