@@ -17,29 +17,45 @@ import (
 // whose tables would collide cannot slip in together. It sorts before every dimension.
 const creations = "#"
 
-// Apply creates a dimension, or confirms that it already is as defined. With dryRun it
-// answers the same and writes nothing.
-func (e *Engine) Apply(ctx context.Context, definition schema.Definition, dryRun bool) (s *schema.Schema, created bool, err error) {
+// ApplyOptions are the options of Apply.
+type ApplyOptions struct {
+	// DryRun writes nothing. Where AllowDrop is lacking it says so, instead of refusing.
+	DryRun bool
+	// AllowDrop consents to dropping columns and removing versions.
+	AllowDrop bool
+}
+
+// Applied is the answer of Apply.
+type Applied struct {
+	Schema  *schema.Schema
+	Created bool
+	// Plan says what was altered, for people.
+	Plan           []string
+	NeedsAllowDrop bool
+	Impact
+}
+
+// Apply creates a dimension, or alters it to be as defined.
+func (e *Engine) Apply(ctx context.Context, definition schema.Definition, options ApplyOptions) (applied *Applied, err error) {
 	wanted, err := schema.Define(definition)
 	if err != nil {
-		return nil, false, refuse(InvalidDefinition, "%v", err)
+		return nil, refuse(InvalidDefinition, "%v", err)
 	}
 	err = e.withView(ctx, func(view store.View) error {
-		existing, err := e.load(ctx, view, wanted.Name)
-		if created = ReasonOf(err) == DimensionNotFound; created {
-			s = wanted
-			return e.create(ctx, view, wanted, dryRun)
-		} else if err != nil {
-			return err
+		_, err := e.load(ctx, view, wanted.Name)
+		if ReasonOf(err) == DimensionNotFound {
+			applied = &Applied{Schema: wanted, Created: true}
+			err = e.create(ctx, view, wanted, options.DryRun)
+		} else {
+			applied = nil
 		}
-		if difference := existing.schema.Difference(wanted); difference != "" {
-			return refuse(DefinitionDiffers, "dimension %s exists and %s. A definition cannot be altered: "+
-				"use another name, or drop the dimension first", wanted.Name, difference)
-		}
-		s = existing.schema
-		return nil
+		return err
 	})
-	return s, created, err
+	if err == nil && applied == nil {
+		applied, err = e.alter(ctx, wanted, options)
+	}
+	e.wakeJanitor()
+	return applied, err
 }
 
 func (e *Engine) create(ctx context.Context, view store.View, s *schema.Schema, dryRun bool) error {
@@ -58,12 +74,16 @@ func (e *Engine) create(ctx context.Context, view store.View, s *schema.Schema, 
 	if err != nil || dryRun {
 		return err
 	}
-	c := counters{id: 1 + rand.Uint64N(math.MaxUint64)}
+	c := newCounters(1 + rand.Uint64N(math.MaxUint64))
+	c.horizon = horizonOf(s, c.horizon, e.now())
+	c.expired = c.horizon
+	definitions := store.Space{Dimension: c.id, Table: store.Definitions}
 	return e.store.Commit(ctx, store.Commit{
 		Guard: store.Write{Space: catalog, Name: creations, Was: records[0], Value: increment(records[0])},
 		Writes: []store.Write{
 			{Space: catalog, Name: s.Name, Value: c.encode()},
-			{Space: store.Space{Dimension: c.id, Table: store.Definitions}, Name: wire.Ordered(c.definition), Value: string(stored)},
+			{Space: definitions, Name: wire.Ordered(c.definition), Value: string(stored)},
+			{Space: definitions, Name: secretName, Value: newSecret()},
 		},
 	})
 }
@@ -86,19 +106,24 @@ func (e *Engine) Dimension(ctx context.Context, name string) (s *schema.Schema, 
 // Dimensions returns the schema of every dimension, in order of name.
 func (e *Engine) Dimensions(ctx context.Context) (schemas []*schema.Schema, err error) {
 	err = e.withView(ctx, func(view store.View) error {
-		for record, err := range view.Scan(ctx, catalog, "", creations+"\x00") {
-			if err != nil {
-				return err
-			}
-			d, err := e.load(ctx, view, record.Name)
-			if err != nil {
-				return err
-			}
-			schemas = append(schemas, d.schema)
-		}
-		return nil
+		schemas = nil
+		return e.eachDimension(ctx, view, func(d *dimension) { schemas = append(schemas, d.schema) })
 	})
 	return schemas, err
+}
+
+func (e *Engine) eachDimension(ctx context.Context, view store.View, visit func(*dimension)) error {
+	for record, err := range view.Scan(ctx, catalog, "", creations+"\x00") {
+		if err != nil {
+			return err
+		}
+		d, err := e.load(ctx, view, record.Name)
+		if err != nil {
+			return err
+		}
+		visit(d)
+	}
+	return nil
 }
 
 // Drop removes a dimension with all its history. Its records go in the background.
@@ -110,6 +135,7 @@ func (e *Engine) Drop(ctx context.Context, name string) error {
 		})
 		if err == nil {
 			e.wakeJanitor()
+			e.watchers.wake(d.id)
 		}
 		return err
 	})

@@ -57,7 +57,18 @@ const (
 	aboutCell
 	aboutTime
 	aboutUnreadable
+	aboutHorizon // as aboutTime
+	aboutFloor
 )
+
+// refusal returns the error with which the fault refuses its batch.
+func (f *fault) refusal(noun string, c *Change, columns []string) error {
+	reason := InvalidChange
+	if f.about == aboutHorizon || f.about == aboutFloor {
+		reason = BehindHorizon
+	}
+	return refuse(reason, "%s", f.reject(noun, c, columns).Message)
+}
 
 // reject words a fault of c, where noun is "change" or "row".
 func (f *fault) reject(noun string, c *Change, columns []string) Reject {
@@ -66,7 +77,7 @@ func (f *fault) reject(noun string, c *Change, columns []string) Reject {
 	switch {
 	case f.about == aboutUnreadable:
 		cause = c.Unreadable[:min(len(c.Unreadable), maxUnreadable)]
-	case f.about == aboutTime && c.Time != nil:
+	case (f.about == aboutTime || f.about == aboutHorizon) && c.Time != nil:
 		r.Value = c.Time.String()
 		cause = "time " + r.Value + " " + cause
 	case f.about == aboutCell:
@@ -96,6 +107,8 @@ type parser struct {
 	schema  *schema.Schema
 	columns []string
 	fields  []*schema.Field // for each of columns; nil if the dimension lacks it
+	// omitNulls is for a snapshot's rows.
+	omitNulls bool
 
 	// The change at hand:
 	key    []schema.Value
@@ -140,7 +153,8 @@ func (p *parser) parse(c *Change) (schema.Key, schema.Cells, *fault) {
 	if err != nil {
 		return "", "", &fault{column: p.schema.Key[0], cause: err.Error()}
 	}
-	return key, p.cells(c.Op), nil
+	cells, f := p.cells(c.Op)
+	return key, cells, f
 }
 
 func (p *parser) read(cells []Cell) *fault {
@@ -192,9 +206,9 @@ func (p *parser) unknown(name string) string {
 }
 
 // cells returns what the change just read does to the row.
-func (p *parser) cells(op timeline.Op) schema.Cells {
+func (p *parser) cells(op timeline.Op) (schema.Cells, *fault) {
 	if op == timeline.Delete {
-		return ""
+		return "", nil
 	}
 	b := make([]byte, 0, 512)
 	for i := range p.schema.Stored {
@@ -204,16 +218,19 @@ func (p *parser) cells(op timeline.Op) schema.Cells {
 		if named {
 			value = p.row[column.ID]
 		}
-		if value != "" || op == timeline.Replace || (named && !p.schema.IgnoresNulls(column)) {
+		setsNull := value == "" && (op == timeline.Replace || (named && !p.schema.IgnoresNulls(column)))
+		if setsNull && column.Required {
+			return "", &fault{column: column.Name, cause: "the column is required, and would be set to null"}
+		} else if value != "" || (setsNull && !p.omitNulls) {
 			b = schema.AppendCell(b, column.ID, value)
 		}
 	}
-	return schema.Cells(b)
+	return schema.Cells(b), nil
 }
 
 // tooFarAhead returns why a time is refused, or "".
 func tooFarAhead(s *schema.Schema, t *schema.Time, now schema.Time) string {
-	if t != nil && *t > now+s.Horizon {
+	if t != nil && *t > now+s.Lead {
 		return "is more than max_future (" + s.MaxFuture + ") ahead of the server's clock"
 	}
 	return ""

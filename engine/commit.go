@@ -2,7 +2,8 @@ package engine
 
 import (
 	"context"
-	"strconv"
+	"sync"
+	"sync/atomic"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
@@ -14,8 +15,10 @@ import (
 // A lane lines up this process's writers of one dimension. It only saves them from
 // conflicts: the guard is what keeps commits correct.
 type lane struct {
-	turn    chan struct{} // holds a token while someone writes
-	upserts group.Queue[*upsert]
+	turn     chan struct{} // holds a token while someone writes
+	upserts  group.Queue[*upsert]
+	cuts     atomic.Int32 // that are open
+	expiring sync.Mutex   // held during a pass of retention
 }
 
 // groupChanges bounds the changes that share a commit.
@@ -41,7 +44,7 @@ func (e *Engine) takeTurn(ctx context.Context, name string, step func(*dimension
 	return e.inLane(ctx, l, name, step)
 }
 
-// inLane waits for the lane's turn, and runs step once no sweep is unfinished.
+// inLane waits for the lane's turn, and runs step once no batch is unfinished.
 func (e *Engine) inLane(ctx context.Context, l *lane, name string, step func(*dimension) error) error {
 	select {
 	case l.turn <- struct{}{}:
@@ -50,10 +53,10 @@ func (e *Engine) inLane(ctx context.Context, l *lane, name string, step func(*di
 	}
 	defer func() { <-l.turn }()
 	return e.withDimension(ctx, name, func(d *dimension) error {
-		if d.staged == 0 {
+		if !d.unfinished() {
 			return step(d)
 		}
-		if err := e.finishSweep(ctx, name); err != nil {
+		if err := e.finish(ctx, name); err != nil {
 			return err
 		}
 		return store.ErrConflict // the view is out of date now
@@ -83,6 +86,7 @@ func (e *Engine) send(ctx context.Context, c *commit) error {
 	guard := store.Write{Space: catalog, Name: c.from.schema.Name, Was: c.guard, Value: c.encode()}
 	err := e.store.Commit(ctx, store.Commit{Guard: guard, Writes: c.writes})
 	c.guard, c.writes = guard.Value, nil
+	e.watchers.wake(c.id)
 	return err
 }
 
@@ -99,21 +103,21 @@ func (c *commit) apply(k *keyRecord, changes []timeline.Change, note func(timeli
 		k.id = c.keys
 		c.write(store.Keys, wire.Ordered(k.id), "", string(k.key))
 	}
-	update, err := k.timeline().Apply(wire.AppendUint(c.buffer[:0], k.id), c.from.model, changes, note)
+	update, err := k.timeline().Apply(k.appendStart(c.buffer[:0]), c.from.model, changes, note)
 	if err != nil {
 		return Touch{}, err
 	}
-	if c.buffer = update.Head; string(update.Head) != k.stored {
+	c.buffer = update.Head
+	c.update(k, update)
+	return Touch{k.id, update.Since}, nil
+}
+
+// update writes a key's records. The update's head is the key's whole record.
+func (c *commit) update(k *keyRecord, update timeline.Update) {
+	if string(update.Head) != k.stored {
 		c.write(store.Heads, string(k.key), k.stored, string(update.Head))
 	}
 	for _, edit := range update.Edits {
 		c.write(store.Chunks, wire.Ordered(k.id)+edit.Name, edit.Was, edit.Value)
 	}
-	return Touch{k.id, update.Since}, nil
-}
-
-// batchID makes an id that no batch of another dimension is likely to have.
-func (c *counters) batchID(number uint64) string {
-	b := strconv.AppendUint(make([]byte, 0, 32), c.id>>32|1<<31, 16)
-	return string(strconv.AppendUint(append(b, '-'), number, 10))
 }

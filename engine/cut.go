@@ -13,14 +13,16 @@ import (
 	"github.com/scd/scd/internal/wire"
 )
 
-// ErrUnknownCursor reports a cursor that is not a place in the dimension's log: it is from
-// a dimension since dropped, or from a history that a restored store no longer has.
-var ErrUnknownCursor = errors.New("the cursor is not in the dimension's log")
+// ErrCutEnded reports that an erasure has overtaken a cut. A new one is needed.
+var ErrCutEnded = store.ErrConflict
 
 // A Cut is a dimension at one moment between two batches, for copying elsewhere. Writers do
 // not wait for it. It is for one goroutine, and must be closed.
 type Cut struct {
-	d *dimension
+	d    *dimension
+	lane *lane
+	// Dimension tells the dimension from any other that has had its name.
+	Dimension string
 	// Schema is the dimension's at that moment.
 	Schema *schema.Schema
 	// Cursor is the moment's place in the log.
@@ -41,7 +43,9 @@ func (e *Engine) Cut(ctx context.Context, name string) (*Cut, error) {
 	return cut, err
 }
 
-// tryCut reports a conflict while a sweep is half applied.
+const cursorFormat = "%016x-%d-%d-%d"
+
+// tryCut reports a conflict while a batch is half applied.
 func (e *Engine) tryCut(ctx context.Context, name string) (_ *Cut, err error) {
 	view, err := e.store.View(ctx)
 	if err != nil {
@@ -55,61 +59,97 @@ func (e *Engine) tryCut(ctx context.Context, name string) (_ *Cut, err error) {
 	d, err := e.load(ctx, view, name)
 	if err != nil {
 		return nil, err
-	} else if d.accepted {
+	} else if d.pending != noWork {
 		return nil, store.ErrConflict
 	}
-	cursor, err := d.cursor(d.batch)
+	h, err := d.header(d.batch)
 	if err != nil {
 		return nil, err
 	}
-	return &Cut{d: d, Schema: d.schema, Cursor: cursor, Keys: d.keys}, nil
+	c := &Cut{d, e.lane(d), fmt.Sprintf("%016x", d.id), d.schema, fmt.Sprintf(cursorFormat, d.id, d.batch, int64(h.recordedAt), d.keys), d.keys}
+	c.lane.cuts.Add(1)
+	return c, nil
 }
 
 // Close lets the store forget the moment.
-func (c *Cut) Close() { c.d.view.Close() }
-
-const cursorFormat = "%016x-%d-%d"
-
-// cursor includes recorded_at, which tells a batch from one that took its number after a restore.
-func (d *dimension) cursor(batch uint64) (string, error) {
-	recordedAt, err := d.recordedAt(batch)
-	return fmt.Sprintf(cursorFormat, d.id, batch, recordedAt), err
+func (c *Cut) Close() {
+	c.lane.cuts.Add(-1)
+	c.d.view.Close()
 }
 
-// Changed returns the keys whose versions changed after a cursor, once each and in order of id.
-func (c *Cut) Changed(cursor string) ([]Touch, error) {
-	d := c.d
-	var id, batch uint64
-	var recordedAt int64
-	if _, err := fmt.Sscanf(cursor, cursorFormat, &id, &batch, &recordedAt); err != nil || batch > d.batch {
-		return nil, ErrUnknownCursor
+// Changes are what differs between an earlier cut and a later one.
+type Changes struct {
+	// Full is set if anything may differ: history has been derived again, or the log does not
+	// have the earlier cut. Nothing else is then set.
+	Full bool
+	// Altered is set if fields have been added, renamed, moved or widened.
+	Altered bool
+	// Touches has the keys whose versions changed, once each and in order of id.
+	Touches  []Touch
+	Erasures []Erasure
+}
+
+// An Erasure is a key that is gone. It is not among the touches.
+type Erasure struct {
+	Key uint64
+	// Held is false if the earlier cut had no version of the key.
+	Held bool
+	// VersionID is that of one such version, and of no other key's. It is empty if none is known.
+	VersionID string
+}
+
+// Changed compares the cut with the earlier one that had a cursor.
+func (c *Cut) Changed(cursor string) (changes Changes, err error) {
+	var id, batch, keys uint64
+	var recordedAt schema.Time
+	_, malformed := fmt.Sscanf(cursor, cursorFormat, &id, &batch, &recordedAt, &keys)
+	if follows, err := c.d.follows(batch, recordedAt); malformed != nil || id != c.d.id || !follows || err != nil {
+		return Changes{Full: true}, err
 	}
-	if ours, err := d.cursor(batch); err != nil {
-		return nil, err
-	} else if ours != cursor {
-		return nil, ErrUnknownCursor
-	}
-	var touches []Touch
+	var erasures []erasure
 	distinct := 0
-	for record, err := range d.view.Scan(d.ctx, d.space(store.Log), "", logName(batch+1, 0)) {
-		if err == nil {
-			touches, err = appendChanged(touches, record.Value)
+	for part, err := range c.d.readLog(batch+1, 0) {
+		if err != nil || part.header.kind == KindRederive {
+			return Changes{Full: true}, err
 		}
-		if err != nil {
-			return nil, err
+		changes.Altered = changes.Altered || part.header.kind == KindAlter
+		changes.Touches = append(changes.Touches, slices.DeleteFunc(part.touches, func(t Touch) bool { return t.Since == schema.Forever })...)
+		for _, e := range part.erasures {
+			if n := len(erasures); n == 0 || erasures[n-1].key != e.key {
+				e.versionIDs, e.formerIDs = slices.Clone(e.versionIDs[:min(1, len(e.versionIDs))]), nil
+				erasures = append(erasures, e)
+			}
 		}
 		// Memory follows the number of keys, not the length of the log.
-		if len(touches) > 2*distinct+keysAtOnce {
-			touches = earliest(touches)
-			distinct = len(touches)
+		if len(changes.Touches) > 2*distinct+keysAtOnce {
+			changes.Touches = earliest(changes.Touches)
+			distinct = len(changes.Touches)
 		}
 	}
-	return earliest(touches), nil
+	changes.Touches = earliest(changes.Touches)
+	changes.addErasures(erasures, keys)
+	return changes, nil
 }
 
 func earliest(touches []Touch) []Touch {
 	slices.SortFunc(touches, func(a, b Touch) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Since, b.Since)) })
 	return slices.CompactFunc(touches, func(a, b Touch) bool { return a.Key == b.Key })
+}
+
+// addErasures takes the erased keys out of the touches. The earlier cut had ids up to keys.
+func (c *Changes) addErasures(erasures []erasure, keys uint64) {
+	for _, e := range erasures {
+		since := schema.Forever
+		if i, ok := slices.BinarySearchFunc(c.Touches, e.key, func(t Touch, key uint64) int { return cmp.Compare(t.Key, key) }); ok {
+			since, c.Touches[i].Since = c.Touches[i].Since, schema.Forever
+		}
+		gone := Erasure{Key: e.key, Held: e.key <= keys && (len(e.versionIDs) > 0 || since != schema.Forever)}
+		if e.anchorFrom < since {
+			gone.VersionID = e.anchor
+		}
+		c.Erasures = append(c.Erasures, gone)
+	}
+	c.Touches = slices.DeleteFunc(c.Touches, func(t Touch) bool { return t.Since == schema.Forever })
 }
 
 // A Visitor receives the keys of a Cut.
@@ -123,17 +163,12 @@ type Visitor interface {
 
 // Visit reads the touched keys.
 func (c *Cut) Visit(touches []Touch, visitor Visitor) error {
-	d := c.d
 	for some := range slices.Chunk(touches, keysAtOnce) {
-		ids := make([]string, len(some))
-		for i, t := range some {
-			ids[i] = wire.Ordered(t.Key)
+		keys, err := c.d.keysOf(some)
+		if err == nil {
+			err = c.d.eachKey(keys, func(i int, k *keyRecord) error { return k.visit(some[i], visitor) })
 		}
-		keys, err := d.view.Get(d.ctx, d.space(store.Keys), ids...)
 		if err != nil {
-			return err
-		}
-		if err := d.eachKey(keys, func(i int, k *keyRecord) error { return k.visit(some[i], visitor) }); err != nil {
 			return err
 		}
 	}
@@ -142,23 +177,28 @@ func (c *Cut) Visit(touches []Touch, visitor Visitor) error {
 
 // VisitRange reads the whole history of the keys with ids from first to last.
 func (c *Cut) VisitRange(first, last uint64, visitor Visitor) error {
-	d, last := c.d, min(last, c.Keys)
-	var keys []string
-	for record, err := range d.view.Scan(d.ctx, d.space(store.Keys), "", wire.Ordered(first)) {
-		if err != nil || first > last {
+	for last = min(last, c.Keys); first <= last; first += keysAtOnce {
+		// The scan ends before the visits, which may wait on a network.
+		ids, keys, err := c.d.keysBetween(first, min(last, first+keysAtOnce-1))
+		if err == nil {
+			err = c.d.eachKey(keys, func(i int, k *keyRecord) error { return k.visit(Touch{ids[i], schema.MinTime}, visitor) })
+		}
+		if err != nil {
 			return err
 		}
-		if keys = append(keys, record.Value); len(keys) == keysAtOnce || first+uint64(len(keys)) > last {
-			if err := d.eachKey(keys, func(i int, k *keyRecord) error { return k.visit(Touch{first + uint64(i), schema.MinTime}, visitor) }); err != nil {
-				return err
-			}
-			first, keys = first+uint64(len(keys)), keys[:0]
-		}
-	}
-	if first <= last {
-		return fmt.Errorf("%w: the key with id %d is missing", store.ErrDamaged, last)
 	}
 	return nil
+}
+
+func (d *dimension) keysBetween(first, last uint64) (ids []uint64, keys []string, err error) {
+	for record, err := range d.view.Scan(d.ctx, d.space(store.Keys), "", wire.Ordered(first)) {
+		if err != nil || record.Name > wire.Ordered(last) {
+			return ids, keys, err
+		}
+		id := wire.NewReader(record.Name)
+		ids, keys = append(ids, id.Ordered()), append(keys, record.Value)
+	}
+	return ids, keys, nil
 }
 
 func (k *keyRecord) visit(touch Touch, visitor Visitor) error {
@@ -173,7 +213,7 @@ func (k *keyRecord) visit(touch Touch, visitor Visitor) error {
 	if err = cmp.Or(err, refused); err != nil {
 		return err
 	}
-	parts, err := k.dimension.schema.DecodeKey(nil, k.key)
+	parts, err := k.parts()
 	if err != nil {
 		return err
 	}

@@ -33,22 +33,24 @@ type Engine struct {
 	options Options
 	sizes   sizes
 
-	shapes sync.Map // dimension id to the *shape last loaded
-	lanes  sync.Map // dimension id to *lane
+	shapes   sync.Map // dimension id to the *shape last loaded
+	lanes    sync.Map // dimension id to *lane
+	watchers watchers
 
-	dropped     chan struct{} // wakes the janitor
+	chores      chan struct{} // wakes the janitor
 	stopJanitor context.CancelFunc
 	janitor     sync.WaitGroup
 }
 
-// sizes bound the memory of a sweep.
+// sizes bound the memory of a batch that takes several commits.
 type sizes struct {
 	sortBytes  int // of rows held before they are sorted on disk
 	pageBytes  int // of staged changes applied by one commit
 	stageBytes int // of pages staged by one commit
+	spentKeys  int // that retention removes before they are worth a purge
 }
 
-// Open returns an Engine on s, after completing any sweep that a crash interrupted.
+// Open returns an Engine on s, after completing any batch that a crash interrupted.
 // The caller closes s after the Engine.
 func Open(ctx context.Context, s store.Store, options Options) (*Engine, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
@@ -56,16 +58,16 @@ func Open(ctx context.Context, s store.Store, options Options) (*Engine, error) 
 		options.Now = time.Now
 	}
 	e := &Engine{
-		store: s, options: options, dropped: make(chan struct{}, 1),
-		sizes: sizes{sortBytes: 32 << 20, pageBytes: 256 << 10, stageBytes: 512 << 10},
+		store: s, options: options, chores: make(chan struct{}, 1),
+		sizes: sizes{sortBytes: 32 << 20, pageBytes: 256 << 10, stageBytes: 512 << 10, spentKeys: 10_000},
 	}
 	schemas, err := e.Dimensions(ctx)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range schemas {
-		if err := e.finishSweep(ctx, s.Name); err != nil {
-			return nil, fmt.Errorf("complete the last snapshot or truncate of %s: %w", s.Name, err)
+		if err := e.finish(ctx, s.Name); err != nil {
+			return nil, fmt.Errorf("complete the last batch of %s: %w", s.Name, err)
 		}
 	}
 	ctx, e.stopJanitor = context.WithCancel(context.WithoutCancel(ctx))
@@ -112,5 +114,15 @@ func (e *Engine) withDimension(ctx context.Context, name string, step func(*dime
 			return err
 		}
 		return step(d)
+	})
+}
+
+// withSettled is withDimension at a moment when no batch is half applied. Writers do not wait for it.
+func (e *Engine) withSettled(ctx context.Context, name string, step func(*dimension) error) error {
+	return e.withDimension(ctx, name, func(d *dimension) error {
+		if d.pending == noWork {
+			return step(d)
+		}
+		return cmp.Or(e.takeTurn(ctx, name, func(*dimension) error { return nil }), store.ErrConflict)
 	})
 }

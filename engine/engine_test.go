@@ -120,7 +120,7 @@ func TestWorkDoesNotGrowWithAKeysHistory(t *testing.T) {
 			}
 			for _, asOf := range []schema.Time{0, 5, length / 2, length - 2, Current} {
 				bounded("a read", func() {
-					_, _, err := r.Get(t.Context(), "d", Lookup{[]schema.Literal{number(1)}, asOf})
+					_, _, err := r.Get(t.Context(), "d", Lookup{[]schema.Literal{number(1)}, asOf}, Current)
 					check(t, err)
 				})
 			}
@@ -337,7 +337,7 @@ func TestDropRemovesEveryRecord(t *testing.T) {
 	}
 	check(t, r.removeDropped(t.Context()))
 	check(t, r.withView(t.Context(), func(view store.View) error {
-		for table := store.Definitions; table <= store.Staged; table++ {
+		for table := store.FirstTable; table <= store.LastTable; table++ {
 			for record := range view.Scan(t.Context(), store.Space{Dimension: id, Table: table}, "", "") {
 				t.Errorf("table %d still has %q", table, record.Name)
 			}
@@ -349,7 +349,7 @@ func TestDropRemovesEveryRecord(t *testing.T) {
 	cut, err = r.Cut(t.Context(), "d")
 	check(t, err)
 	defer cut.Close()
-	if _, err := cut.Changed(cursor); !errors.Is(err, ErrUnknownCursor) || len(r.history(t, "d", always, 0)) != 0 {
+	if changes, err := cut.Changed(cursor); !changes.Full || len(r.history(t, "d", always, 0)) != 0 {
 		t.Fatal("the new dimension remembers the old one:", err)
 	}
 }
@@ -359,16 +359,16 @@ func TestApply(t *testing.T) {
 	d := schema.Definition{Name: "d", Key: []string{"id"}, Columns: []schema.Column{intColumn("id", 2), intColumn("a", 2)}}
 	apply := func(dryRun, wantCreated bool, wantReason Reason) {
 		t.Helper()
-		if _, created, err := r.Apply(t.Context(), d, dryRun); ReasonOf(err) != wantReason || (err == nil && created != wantCreated) {
-			t.Fatal(created, err)
+		if a, err := r.Apply(t.Context(), d, ApplyOptions{DryRun: dryRun}); ReasonOf(err) != wantReason || (err == nil && (a.Created != wantCreated || a.Plan != nil)) {
+			t.Fatal(a, err)
 		}
 	}
 	apply(true, true, "")
 	apply(false, true, "")
 	d.MaxFuture, d.Order = "1d", schema.OrderTime
 	apply(false, false, "")
-	d.Columns[1].SCD = 1
-	apply(false, false, DefinitionDiffers)
+	d.Order = schema.OrderSequence
+	apply(false, false, IncompatibleDefinition)
 	d.Name = "d_history"
 	apply(false, false, InvalidDefinition)
 }
@@ -377,10 +377,10 @@ func TestAPageTokenBelongsToItsQuery(t *testing.T) {
 	r := newRig(t)
 	r.simple(t, "d")
 	r.upsert(t, "d", rowsOf(3, 1)...)
-	page, err := r.Scan(t.Context(), "d", Current, Paging{Size: 1})
+	page, err := r.Scan(t.Context(), "d", Current, Current, Paging{Size: 1})
 	check(t, err)
 	for token, asOf := range map[string]schema.Time{page.NextToken: 5, page.NextToken[1:]: Current, "x": Current} {
-		if _, err := r.Scan(t.Context(), "d", asOf, Paging{Token: token}); ReasonOf(err) != InvalidRequest {
+		if _, err := r.Scan(t.Context(), "d", asOf, Current, Paging{Token: token}); ReasonOf(err) != InvalidRequest {
 			t.Errorf("token %q: %v", token, err)
 		}
 	}

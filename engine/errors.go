@@ -10,16 +10,20 @@ type Reason string
 
 // The values of Reason.
 const (
-	InvalidRequest     Reason = "invalid_request"
-	InvalidDefinition  Reason = "invalid_definition"
-	InvalidChange      Reason = "invalid_change"
-	LimitExceeded      Reason = "limit_exceeded"
-	DimensionNotFound  Reason = "dimension_not_found"
-	RowNotFound        Reason = "row_not_found"
-	DefinitionDiffers  Reason = "definition_differs"
-	DimensionChanged   Reason = "dimension_changed"
-	RequestIDReused    Reason = "request_id_reused"
-	SnapshotNeedsForce Reason = "snapshot_needs_force"
+	InvalidRequest         Reason = "invalid_request"
+	InvalidDefinition      Reason = "invalid_definition"
+	InvalidChange          Reason = "invalid_change"
+	LimitExceeded          Reason = "limit_exceeded"
+	DimensionNotFound      Reason = "dimension_not_found"
+	RowNotFound            Reason = "row_not_found"
+	BatchNotFound          Reason = "batch_not_found"
+	IncompatibleDefinition Reason = "incompatible_definition"
+	NeedsAllowDrop         Reason = "needs_allow_drop"
+	BehindHorizon          Reason = "behind_horizon"
+	CursorExpired          Reason = "cursor_expired"
+	DimensionChanged       Reason = "dimension_changed"
+	RequestIDReused        Reason = "request_id_reused"
+	SnapshotNeedsForce     Reason = "snapshot_needs_force"
 )
 
 // An Error is a refusal: the request is at fault, and has changed nothing.

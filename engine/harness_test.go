@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
@@ -11,15 +12,7 @@ import (
 	"github.com/scd/scd/engine/timeline"
 )
 
-// fataler is what testing.T and rapid.T share.
-type fataler interface {
-	Helper()
-	Fatal(...any)
-	Fatalf(string, ...any)
-	Context() context.Context
-}
-
-func check(t fataler, err error) {
+func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -43,14 +36,24 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) stop(t fataler) {
+// Restarter is a rig for the tests outside the package. What it returns gives a new engine on the same data.
+func Restarter(t *testing.T, now func() time.Time) func() *Engine {
+	r := newRig(t)
+	r.options.Now = now
+	return func() *Engine {
+		r.restart(t)
+		return r.Engine
+	}
+}
+
+func (r *rig) stop(t *testing.T) {
 	if r.Engine != nil {
 		r.Close()
 		check(t, r.badger.Close())
 	}
 }
 
-func (r *rig) restart(t fataler) {
+func (r *rig) restart(t *testing.T) {
 	r.stop(t)
 	var err error
 	r.badger, err = badgerstore.Open(r.dir, badgerstore.Options{})
@@ -62,21 +65,23 @@ func (r *rig) restart(t fataler) {
 	r.Engine, err = Open(t.Context(), s, r.options)
 	check(t, err)
 	// Small enough that a few rows take several runs, pages and commits.
-	r.sizes = sizes{sortBytes: 200, pageBytes: 40, stageBytes: 80}
+	r.sizes = sizes{sortBytes: 200, pageBytes: 40, stageBytes: 80, spentKeys: 2}
 }
 
-func (r *rig) define(t fataler, d schema.Definition) *schema.Schema {
+func (r *rig) define(t *testing.T, d schema.Definition) *schema.Schema {
 	t.Helper()
-	s, _, err := r.Apply(t.Context(), d, false)
+	applied, err := r.Apply(t.Context(), d, ApplyOptions{})
 	check(t, err)
-	return s
+	return applied.Schema
 }
 
 // simple defines a dimension with an int key "id" and a type 2 int column "a".
-func (r *rig) simple(t fataler, name string) {
+func (r *rig) simple(t *testing.T, name string) {
 	t.Helper()
 	r.define(t, schema.Definition{Name: name, Key: []string{"id"}, Columns: []schema.Column{intColumn("id", 2), intColumn("a", 2)}})
 }
+
+var opsByName = map[string]timeline.Op{"upsert": timeline.Upsert, "replace": timeline.Replace, "delete": timeline.Delete}
 
 var simpleColumns = []string{"id", "a"}
 
@@ -91,7 +96,7 @@ func set(id, a int, at schema.Time) Change {
 	return Change{Time: &at, Values: []Cell{{0, number(id)}, {1, number(a)}}}
 }
 
-func (r *rig) upsert(t fataler, name string, changes ...Change) Receipt {
+func (r *rig) upsert(t *testing.T, name string, changes ...Change) Receipt {
 	t.Helper()
 	receipt, err := r.Upsert(t.Context(), name, &Batch{Columns: simpleColumns, Changes: changes})
 	check(t, err)
@@ -115,10 +120,10 @@ func (r *rig) snapshot(ctx context.Context, name string, sweep Sweep, force bool
 var always = HistoryQuery{From: schema.MinTime, To: schema.Forever}
 
 // history reads every page.
-func (r *rig) history(t fataler, name string, query HistoryQuery, size int) (versions []timeline.Version) {
+func (r *rig) history(t *testing.T, name string, query HistoryQuery, size int) (versions []timeline.Version) {
 	t.Helper()
 	for paging := (Paging{Size: size}); ; {
-		page, err := r.History(t.Context(), name, query, paging)
+		page, err := r.History(t.Context(), name, query, Current, paging)
 		check(t, err)
 		versions = append(versions, page.Versions...)
 		if paging.Token = page.NextToken; paging.Token == "" {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/scd/scd/engine/store"
@@ -12,26 +13,48 @@ var dropped = store.Space{Table: store.Dropped}
 
 func (e *Engine) wakeJanitor() {
 	select {
-	case e.dropped <- struct{}{}:
+	case e.chores <- struct{}{}:
 	default:
 	}
 }
 
-// runJanitor removes the records of dropped dimensions, also those left by an earlier run.
+// runJanitor removes the records of dropped dimensions and applies retention, also where an
+// earlier run left off.
 func (e *Engine) runJanitor(ctx context.Context) {
 	for {
-		var retry <-chan time.Time
-		if err := e.removeDropped(ctx); err != nil && ctx.Err() == nil {
-			e.options.Log.Warn("could not remove a dropped dimension's records; will try again", "error", err)
-			retry = time.After(time.Minute)
+		wait, err := e.expireDue(ctx)
+		if err = errors.Join(err, e.removeDropped(ctx)); err != nil && ctx.Err() == nil {
+			e.options.Log.WarnContext(ctx, "could not remove old records; will try again", "error", err)
+			wait = time.Minute
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-e.dropped:
-		case <-retry:
+		case <-e.chores:
+		case <-time.After(wait):
 		}
 	}
+}
+
+// expireDue returns how long it is until the next pass may be due.
+func (e *Engine) expireDue(ctx context.Context) (wait time.Duration, err error) {
+	var due []string
+	wait = time.Hour
+	err = e.withView(ctx, func(view store.View) error {
+		return e.eachDimension(ctx, view, func(d *dimension) {
+			if next, ever := d.nextExpiry(e.now()); ever {
+				if wait = min(wait, next); next == 0 {
+					due = append(due, d.schema.Name)
+				}
+			}
+		})
+	})
+	for _, name := range due {
+		if failure := e.expire(ctx, name); ReasonOf(failure) != DimensionNotFound {
+			err = errors.Join(err, failure)
+		}
+	}
+	return wait, err
 }
 
 func (e *Engine) removeDropped(ctx context.Context) error {
@@ -60,25 +83,36 @@ type removal struct {
 	from string
 }
 
-// removeSome deletes the next few of a dropped dimension's records, and at last its entry.
+// removeSome deletes the next few of a dropped dimension's records, and at last their traces and its entry.
 func (e *Engine) removeSome(ctx context.Context, view store.View, entry store.Record, progress *removal) error {
 	r := wire.NewReader(entry.Name)
 	id, at := r.Ordered(), *progress
 	if at.Dimension != id {
-		at = removal{Space: store.Space{Dimension: id, Table: store.Definitions}}
+		at = removal{Space: store.Space{Dimension: id, Table: store.FirstTable}}
 		e.shapes.Delete(id)
 		e.lanes.Delete(id)
 	}
 	commit := store.Commit{Guard: store.Write{Space: dropped, Name: entry.Name, Was: entry.Value}}
+	if at.Table > store.LastTable {
+		var spans []store.Span
+		for table := store.FirstTable; table <= store.LastTable; table++ {
+			spans = append(spans, store.Span{Space: store.Space{Dimension: id, Table: table}})
+		}
+		if err := e.store.Purge(ctx, spans); err != nil {
+			return err
+		}
+		return e.store.Commit(ctx, commit)
+	}
+	commit.Guard.Value = increment(entry.Value)
 	size := 0
 tables:
-	for ; at.Table <= store.Staged; at.Table, at.from = at.Table+1, "" {
+	for ; at.Table <= store.LastTable; at.Table, at.from = at.Table+1, "" {
 		for record, err := range view.Scan(ctx, at.Space, "", at.from) {
 			if err != nil {
 				return err
 			}
 			if size > e.sizes.pageBytes {
-				at.from, commit.Guard.Value = record.Name, increment(entry.Value)
+				at.from = record.Name
 				break tables
 			}
 			commit.Writes = append(commit.Writes, store.Write{Space: at.Space, Name: record.Name, Was: record.Value})

@@ -1,29 +1,45 @@
 package engine
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
+	"iter"
+	"slices"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/wire"
 )
 
-// The log has a record for each batch, named by its number and a part. Part 0 starts with
-// the batch's header, and a sweep adds a part for each page. The rest is touches. The log
-// holds no key and no value.
+// The log has records for each batch, named by its number and a part. A record is a header,
+// which is empty after part 0, and then either touches or erasures. The log holds no key and
+// no value.
 
-type batchKind byte
+// A Kind says what a batch did. The numbers are part of the storage format.
+type Kind byte
 
+// The values of Kind.
 const (
-	upsertBatch batchKind = iota
-	snapshotBatch
-	truncateBatch
+	KindUpsert Kind = iota
+	KindSnapshot
+	KindTruncate
+	KindRevert
+	KindErase
+	// KindAlter changed the fields. KindRederive may have changed any version too.
+	KindAlter
+	KindRederive
+	// KindExpire dropped versions that ended behind the horizon.
+	KindExpire
 )
 
-type batchHeader struct {
-	kind       batchKind
+type header struct {
+	kind       Kind
 	recordedAt schema.Time
 	tag        string
+	changes    int
+	earliest   schema.Time // among its changes, or Forever
+	reverted   uint64      // by this batch
 }
 
 // A Touch says that a key's versions may have changed from some time on.
@@ -35,17 +51,71 @@ type Touch struct {
 	Since schema.Time
 }
 
+// An erasure holds some of an erased key's timeline.Traces. A long history takes several.
+type erasure struct {
+	key                   uint64
+	anchor                string
+	anchorFrom            schema.Time
+	versionIDs, formerIDs []string
+}
+
+const (
+	touchesForm = iota
+	erasuresForm
+
+	// Touches share the header's record only if they are few, so that headers are cheap to read.
+	touchesWithHeader = 128
+	touchesInPart     = 8192
+)
+
 func logName(batch, part uint64) string {
 	return string(binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint64(make([]byte, 0, 12), batch), uint32(part)))
 }
 
-// log writes a part of a batch's record. header is nil after part 0.
-func (c *commit) log(batch, part uint64, header *batchHeader, touches []Touch) {
-	h := make([]byte, 0, 32)
-	if header != nil {
-		h = wire.AppendString(wire.AppendInt(append(h, byte(header.kind)), int64(header.recordedAt)), header.tag)
+func tagPrefix(tag string) string {
+	sum := sha256.Sum256([]byte(tag))
+	return string(sum[:16])
+}
+
+// append appends the header after its length.
+func (h *header) append(b []byte) []byte {
+	fields := wire.AppendString(wire.AppendInt(append(make([]byte, 0, 48), byte(h.kind)), int64(h.recordedAt)), h.tag)
+	fields = wire.AppendInt(wire.AppendUint(fields, uint64(h.changes)), int64(h.recordedAt-h.earliest))
+	return wire.AppendString(b, wire.AppendUint(fields, h.reverted))
+}
+
+// decodeHeader returns the header in a batch's first record, and the rest of the record.
+func decodeHeader(record string) (h header, rest string, err error) {
+	whole := wire.NewReader(record)
+	r := wire.NewReader(whole.Text())
+	h.kind, h.recordedAt, h.tag, h.changes = Kind(r.Byte()), schema.Time(r.Int()), r.Text(), int(r.Uint())
+	h.earliest, h.reverted = h.recordedAt-schema.Time(r.Int()), r.Uint()
+	return h, whole.Rest(), damaged(&r, "the log")
+}
+
+// log writes a batch's header and touches.
+func (c *commit) log(batch uint64, h *header, touches []Touch) {
+	if h.tag != "" {
+		c.write(store.Tags, tagPrefix(h.tag)+wire.Ordered(batch), "", "+")
 	}
-	b := wire.AppendString(make([]byte, 0, 32+10*len(touches)), h)
+	part := uint64(0)
+	if len(touches) > touchesWithHeader {
+		for some := range slices.Chunk(touches, touchesInPart) {
+			part++
+			c.logPart(batch, part, some)
+		}
+		touches = nil
+	}
+	c.write(store.Log, logName(batch, 0), "", string(appendTouches(h.append(make([]byte, 0, 48+10*len(touches))), touches)))
+}
+
+// logPart writes further touches of a batch.
+func (c *commit) logPart(batch, part uint64, touches []Touch) {
+	c.write(store.Log, logName(batch, part), "", string(appendTouches(make([]byte, 1, 2+10*len(touches)), touches)))
+}
+
+func appendTouches(b []byte, touches []Touch) []byte {
+	b = append(b, touchesForm)
 	var previous schema.Time
 	for _, t := range touches {
 		if t.Since == schema.Forever {
@@ -55,30 +125,131 @@ func (c *commit) log(batch, part uint64, header *batchHeader, touches []Touch) {
 		b = wire.AppendInt(wire.AppendUint(b, t.Key<<1|1), int64(t.Since-previous))
 		previous = t.Since
 	}
-	c.write(store.Log, logName(batch, part), "", string(b))
+	return b
 }
 
-// appendChanged appends the touches of a log record that changed a version.
-func appendChanged(touches []Touch, record string) ([]Touch, error) {
-	r := wire.NewReader(record)
-	r.Text()
-	for since := schema.Time(0); r.More(); {
-		if tagged := r.Uint(); tagged&1 != 0 {
-			since += schema.Time(r.Int())
-			touches = append(touches, Touch{tagged >> 1, since})
+// logErasures writes the parts of a batch that erased keys.
+func (c *commit) logErasures(batch uint64, erasures []erasure) {
+	for part := uint64(1); len(erasures) > 0; part++ {
+		b := []byte{0, erasuresForm}
+		for ; len(erasures) > 0 && len(b) < 64<<10; erasures = erasures[1:] {
+			e := &erasures[0]
+			b = wire.AppendInt(wire.AppendString(wire.AppendUint(b, e.key), e.anchor), int64(e.anchorFrom))
+			for _, ids := range [][]string{e.versionIDs, e.formerIDs} {
+				b = wire.AppendUint(b, uint64(len(ids)))
+				for _, id := range ids {
+					b = wire.AppendString(b, id)
+				}
+			}
+		}
+		c.write(store.Log, logName(batch, part), "", string(b))
+	}
+}
+
+// A logPart is one record of the log, decoded. Its header is zero unless part is.
+type logPart struct {
+	batch, part uint64
+	header      header
+	touches     []Touch
+	erasures    []erasure
+}
+
+// readLog yields the parts from one on. Each is valid until the next.
+func (d *dimension) readLog(batch, part uint64) iter.Seq2[*logPart, error] {
+	return func(yield func(*logPart, error) bool) {
+		var p logPart
+		for record, err := range d.view.Scan(d.ctx, d.space(store.Log), "", logName(batch, part)) {
+			if err == nil {
+				err = p.decode(record)
+			}
+			if !yield(&p, err) || err != nil {
+				return
+			}
 		}
 	}
-	return touches, damaged(&r, "the log")
 }
 
-// recordedAt returns when a batch was recorded, or zero if the log has no such batch.
-func (d *dimension) recordedAt(batch uint64) (schema.Time, error) {
-	record, err := d.get(store.Log, logName(batch, 0))
-	if err != nil || record == "" {
-		return 0, err
+func (p *logPart) decode(record store.Record) (err error) {
+	name := []byte(record.Name)
+	*p = logPart{batch: binary.BigEndian.Uint64(name), part: uint64(binary.BigEndian.Uint32(name[8:])), touches: p.touches[:0]}
+	rest := record.Value[1:]
+	if p.part == 0 {
+		if p.header, rest, err = decodeHeader(record.Value); err != nil {
+			return err
+		}
 	}
-	r := wire.NewReader(record)
-	header := wire.NewReader(r.Text())
-	header.Byte()
-	return schema.Time(header.Int()), damaged(&header, "the log")
+	r := wire.NewReader(rest)
+	form := r.Byte()
+	for since := schema.Time(0); form == touchesForm && r.More(); {
+		tagged := r.Uint()
+		t := Touch{tagged >> 1, schema.Forever}
+		if tagged&1 != 0 {
+			since += schema.Time(r.Int())
+			t.Since = since
+		}
+		p.touches = append(p.touches, t)
+	}
+	for r.More() {
+		e := erasure{key: r.Uint(), anchor: r.Text(), anchorFrom: schema.Time(r.Int())}
+		for _, ids := range []*[]string{&e.versionIDs, &e.formerIDs} {
+			for n := r.Uint(); n > 0 && r.More(); n-- {
+				*ids = append(*ids, r.Text())
+			}
+		}
+		p.erasures = append(p.erasures, e)
+	}
+	return damaged(&r, "the log")
+}
+
+// firstParts returns the first record of each batch, which must be in the log.
+func (d *dimension) firstParts(batches ...uint64) ([]string, error) {
+	names := make([]string, len(batches))
+	for i, batch := range batches {
+		names[i] = logName(batch, 0)
+	}
+	records, err := d.view.Get(d.ctx, d.space(store.Log), names...)
+	if err == nil && slices.Contains(records, "") {
+		err = fmt.Errorf("%w: a batch is missing from the log", store.ErrDamaged)
+	}
+	return records, err
+}
+
+// header returns that of a batch in the log. Batch 0, which stands for the start, has the zero header.
+func (d *dimension) header(batch uint64) (header, error) {
+	if batch == 0 {
+		return header{}, nil
+	}
+	records, err := d.firstParts(batch)
+	if err != nil {
+		return header{}, err
+	}
+	h, _, err := decodeHeader(records[0])
+	return h, err
+}
+
+// follows reports whether the log has a batch and all after it. The time tells the batch from
+// one that took its number after a restore.
+func (d *dimension) follows(batch uint64, recordedAt schema.Time) (bool, error) {
+	if batch > d.batch || (batch <= d.trimmed && d.trimmed > 0) {
+		return false, nil
+	}
+	h, err := d.header(batch)
+	return h.recordedAt == recordedAt, err
+}
+
+// lastRecorded returns the last batch recorded at or before a time, or else the last that was trimmed.
+func (d *dimension) lastRecorded(t schema.Time) (uint64, error) {
+	low, high := d.trimmed, d.batch
+	for t < d.clock && low < high {
+		middle := high - (high-low)/2
+		h, err := d.header(middle)
+		if err != nil {
+			return 0, err
+		} else if h.recordedAt <= t {
+			low = middle
+		} else {
+			high = middle - 1
+		}
+	}
+	return high, nil
 }

@@ -1,12 +1,11 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/base64"
+	"fmt"
 	"hash/crc32"
 
-	"github.com/scd/scd/engine/schema"
-	"github.com/scd/scd/engine/store"
-	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/wire"
 )
 
@@ -18,95 +17,47 @@ const (
 )
 
 // Paging asks for one page. The zero value asks for the first, at the default size.
+// Each page is read at its own moment.
 type Paging struct {
 	Size  int
 	Token string
 }
 
-// A Page is read at one moment. The next is read at its own, and continues by key.
-type Page struct {
-	Schema   *schema.Schema
-	Versions []timeline.Version
-	// NextToken is empty on the last page.
-	NextToken string
-}
-
+// A pager measures one page, and makes the token of the next.
 type pager struct {
-	Page
-	dimension   *dimension
-	query       HistoryQuery
-	only        schema.Key
-	withDeleted bool
-	size, bytes int
+	query        string
+	size         int
+	items, bytes int
 }
 
-// A bookmark is the key and time of a page's first version.
-type bookmark struct {
-	key  schema.Key
-	from schema.Time
+// pager returns the bookmark in the paging's token, which is empty for the first page.
+// The query is whatever must not change between pages.
+func (d *dimension) pager(paging Paging, query ...any) (*pager, wire.Reader, error) {
+	p := &pager{query: fmt.Sprintln(d.id, query), size: min(cmp.Or(paging.Size, defaultPageSize), maxPageSize)}
+	if paging.Size < 0 {
+		return nil, wire.Reader{}, refuse(InvalidRequest, "page_size is negative")
+	}
+	b, _ := base64.RawURLEncoding.DecodeString(paging.Token)
+	token := wire.NewReader(string(b))
+	bookmark := token.Text()
+	if paging.Token != "" && p.token([]byte(bookmark)) != paging.Token {
+		return nil, wire.Reader{}, refuse(InvalidRequest, "page_token is not from this query: repeat the other parameters unchanged")
+	}
+	return p, wire.NewReader(bookmark), nil
 }
 
-func (p *pager) fill(token string) error {
-	start, err := p.decode(token)
-	if err != nil {
-		return err
+// fits reports whether the page has room for an item of this size, and if so counts it.
+func (p *pager) fits(bytes int) bool {
+	if p.bytes += bytes; p.items == p.size || (p.bytes > maxPageBytes && p.items > 0) {
+		return false
 	}
-	d := p.dimension
-	if p.only != "" {
-		stored, err := d.get(store.Heads, string(p.only))
-		if err != nil {
-			return err
-		}
-		return p.add(d.keyRecord(p.only, stored), start)
-	}
-	for record, err := range d.view.Scan(d.ctx, d.space(store.Heads), "", string(start.key)) {
-		if err == nil {
-			err = p.add(d.keyRecord(schema.Key(record.Name), record.Value), start)
-		}
-		if err != nil || p.NextToken != "" {
-			return err
-		}
-	}
-	return nil
+	p.items++
+	return true
 }
 
-// add takes a key's versions until the page is full.
-func (p *pager) add(k *keyRecord, start bookmark) error {
-	from := p.query.From
-	if k.key == start.key {
-		from = max(from, start.from)
-	}
-	return k.versions(from, p.query.To, func(v timeline.Version) bool {
-		if v.Deleted && !p.withDeleted {
-			return true
-		}
-		if p.bytes += sizeOf(&v); len(p.Versions) == p.size || (p.bytes > maxPageBytes && len(p.Versions) > 0) {
-			p.NextToken = p.encode(bookmark{k.key, v.ValidFrom})
-			return false
-		}
-		p.Versions = append(p.Versions, v)
-		return true
-	})
-}
-
-// encode ends a token in a checksum of the bookmark and the query, so that it is refused
-// if it is mangled or sent with another query.
-func (p *pager) encode(at bookmark) string {
-	b := wire.AppendString(wire.AppendInt(nil, int64(at.from)), at.key)
-	query := wire.AppendInt(wire.AppendInt([]byte(wire.Ordered(p.dimension.id)), int64(p.query.From)), int64(p.query.To))
-	query = append(wire.AppendString(appendBool(query, p.withDeleted), p.only), b...)
-	return base64.RawURLEncoding.EncodeToString(wire.AppendUint(b, uint64(crc32.ChecksumIEEE(query))))
-}
-
-func (p *pager) decode(token string) (at bookmark, err error) {
-	if token == "" {
-		return at, nil
-	}
-	b, _ := base64.RawURLEncoding.DecodeString(token)
-	r := wire.NewReader(string(b))
-	at.from, at.key = schema.Time(r.Int()), schema.Key(r.Text())
-	if p.encode(at) != token {
-		return at, refuse(InvalidRequest, "page_token is not from this query: repeat the other parameters unchanged")
-	}
-	return at, nil
+// token ends in a checksum of the bookmark and the query, so that it is refused if it is
+// mangled or sent with another query.
+func (p *pager) token(bookmark []byte) string {
+	sum := crc32.ChecksumIEEE(append([]byte(p.query), bookmark...))
+	return base64.RawURLEncoding.EncodeToString(wire.AppendUint(wire.AppendString(nil, bookmark), uint64(sum)))
 }

@@ -8,12 +8,11 @@ import (
 	"strings"
 
 	"github.com/scd/scd/engine/schema"
-	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/quote"
 )
 
-// Current is the time at which a read finds the open version.
+// Current is the time as of which a read finds the open version, and at which every batch is known.
 const Current = schema.MaxTime
 
 const (
@@ -28,39 +27,46 @@ type Lookup struct {
 }
 
 // Get returns the version of a key that covers a time. A gap or a deleted version is RowNotFound.
-func (e *Engine) Get(ctx context.Context, name string, lookup Lookup) (s *schema.Schema, found *timeline.Version, err error) {
-	err = e.withDimension(ctx, name, func(d *dimension) error {
-		key, err := parseKey(d.schema, lookup.Key)
-		if err != nil {
-			return refuse(InvalidRequest, "%v", err)
-		}
-		stored, err := d.get(store.Heads, string(key))
-		if err != nil {
-			return err
-		}
+func (e *Engine) Get(ctx context.Context, name string, lookup Lookup, knownAt schema.Time) (s *schema.Schema, found *timeline.Version, err error) {
+	err = e.withKnown(ctx, name, knownAt, func(d *dimension) (err error) {
 		s = d.schema
-		if found, err = d.keyRecord(key, stored).asOf(lookup.AsOf); err != nil || found != nil {
-			return err
-		}
-		if lookup.AsOf == Current {
-			return refuse(RowNotFound, "key %s has no current row", s.DescribeKey(key))
-		}
-		return refuse(RowNotFound, "key %s has no row as of %s", s.DescribeKey(key), lookup.AsOf)
+		_, found, err = d.find(lookup, e.now())
+		return err
 	})
 	return s, found, err
 }
 
+func (d *dimension) find(lookup Lookup, now schema.Time) (*keyRecord, *timeline.Version, error) {
+	key, err := d.parseKey(lookup.Key)
+	if err = cmp.Or(err, d.checkHorizon("as_of", lookup.AsOf, now)); err != nil {
+		return nil, nil, err
+	}
+	k, err := d.readKey(key)
+	if err != nil {
+		return nil, nil, err
+	}
+	if found, err := k.asOf(lookup.AsOf); err != nil || found != nil {
+		return k, found, err
+	}
+	if lookup.AsOf == Current {
+		return nil, nil, refuse(RowNotFound, "key %s has no current row", d.schema.DescribeKey(key))
+	}
+	return nil, nil, refuse(RowNotFound, "key %s has no row as of %s", d.schema.DescribeKey(key), lookup.AsOf)
+}
+
 // Lookup is Get for many keys at one moment. It returns a version, or nil, for each lookup.
-func (e *Engine) Lookup(ctx context.Context, name string, lookups []Lookup) (s *schema.Schema, found []*timeline.Version, err error) {
+func (e *Engine) Lookup(ctx context.Context, name string, lookups []Lookup, knownAt schema.Time) (s *schema.Schema, found []*timeline.Version, err error) {
 	if len(lookups) > maxLookups {
 		return nil, nil, refuse(LimitExceeded, "the request has %d lookups, and the limit is %d", len(lookups), maxLookups)
 	}
-	err = e.withDimension(ctx, name, func(d *dimension) error {
-		keys := make([]string, len(lookups))
+	err = e.withKnown(ctx, name, knownAt, func(d *dimension) error {
+		keys, horizon := make([]string, len(lookups)), d.horizonAt(e.now())
 		for i := range lookups {
 			key, err := parseKey(d.schema, lookups[i].Key)
 			if err != nil {
 				return refuse(InvalidRequest, "lookup %d: %v", i, err)
+			} else if asOf := lookups[i].AsOf; asOf < horizon {
+				return refuse(BehindHorizon, "lookup %d: as_of %s %s", i, asOf, behind(horizon))
 			}
 			keys[i] = string(key)
 		}
@@ -77,32 +83,13 @@ func (e *Engine) Lookup(ctx context.Context, name string, lookups []Lookup) (s *
 	return s, found, err
 }
 
-// keysAtOnce bounds how many heads a read holds.
-const keysAtOnce = 1000
-
-func (d *dimension) eachKey(keys []string, visit func(int, *keyRecord) error) error {
-	for start := 0; start < len(keys); start += keysAtOnce {
-		records, err := d.keyRecords(keys[start:min(len(keys), start+keysAtOnce)])
-		if err != nil {
-			return err
-		}
-		for i := range records {
-			if err := visit(start+i, &records[i]); err != nil {
-				return err
-			}
-		}
+// parseKey refuses a key that does not suit the dimension.
+func (d *dimension) parseKey(parts []schema.Literal) (schema.Key, error) {
+	key, err := parseKey(d.schema, parts)
+	if err != nil {
+		return "", refuse(InvalidRequest, "%v", err)
 	}
-	return nil
-}
-
-func (k *keyRecord) asOf(t schema.Time) (found *timeline.Version, err error) {
-	err = k.versions(t, t+1, func(v timeline.Version) bool {
-		if !v.Deleted {
-			found = &v
-		}
-		return false
-	})
-	return found, err
+	return key, nil
 }
 
 func parseKey(s *schema.Schema, parts []schema.Literal) (schema.Key, error) {
@@ -133,42 +120,4 @@ func sizeOf(v *timeline.Version) int {
 		}
 	}
 	return size
-}
-
-// A HistoryQuery asks for the versions that overlap [From, To).
-type HistoryQuery struct {
-	// Key is empty for all keys.
-	Key      []schema.Literal
-	From, To schema.Time
-}
-
-// Scan returns a page of the rows as of a time, in order of key.
-func (e *Engine) Scan(ctx context.Context, name string, asOf schema.Time, paging Paging) (*Page, error) {
-	return e.page(ctx, name, HistoryQuery{From: asOf, To: asOf + 1}, false, paging)
-}
-
-// History returns a page of versions, in order of key and then oldest first.
-func (e *Engine) History(ctx context.Context, name string, query HistoryQuery, paging Paging) (*Page, error) {
-	if query.From > query.To {
-		return nil, refuse(InvalidRequest, "from (%s) is after to (%s)", query.From, query.To)
-	}
-	return e.page(ctx, name, query, true, paging)
-}
-
-func (e *Engine) page(ctx context.Context, name string, query HistoryQuery, withDeleted bool, paging Paging) (page *Page, err error) {
-	if paging.Size < 0 {
-		return nil, refuse(InvalidRequest, "page_size is negative")
-	}
-	err = e.withDimension(ctx, name, func(d *dimension) (err error) {
-		p := pager{Page: Page{Schema: d.schema}, dimension: d, query: query, withDeleted: withDeleted}
-		p.size = min(cmp.Or(paging.Size, defaultPageSize), maxPageSize)
-		if len(query.Key) > 0 {
-			if p.only, err = parseKey(d.schema, query.Key); err != nil {
-				return refuse(InvalidRequest, "%v", err)
-			}
-		}
-		page = &p.Page
-		return p.fill(paging.Token)
-	})
-	return page, err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/quote"
 	"github.com/scd/scd/internal/wire"
 )
@@ -21,12 +22,14 @@ type Receipt struct {
 	Rejects  []Reject
 	// These count an upsert's accepted changes. See timeline.Remark.
 	Late, Duplicates, Conflicts int
+	// Suppressed counts the accepted changes or rows that were dropped because their key was erased.
+	Suppressed int
 	// These count what a sweep did to the rows as they stood just before it.
 	Inserted, Updated, Unchanged, Deleted int
 }
 
 func (r *Receipt) counts() []*int {
-	return []*int{&r.Accepted, &r.Late, &r.Duplicates, &r.Conflicts, &r.Inserted, &r.Updated, &r.Unchanged, &r.Deleted}
+	return []*int{&r.Accepted, &r.Late, &r.Duplicates, &r.Conflicts, &r.Inserted, &r.Updated, &r.Unchanged, &r.Deleted, &r.Suppressed}
 }
 
 // Labels are what a producer may attach to a batch.
@@ -54,12 +57,14 @@ type answer struct {
 	batch   uint64
 	content string // the request's digest
 	faults  []fault
+	// definition is the number of the one that the request was read by.
+	definition uint64
 }
 
 func (a *answer) encode() string {
 	b := wire.AppendInt(wire.AppendUint(wire.AppendString(nil, a.content), a.batch), int64(a.RecordedAt))
 	counts := a.counts()
-	b = wire.AppendUint(b, uint64(len(counts)))
+	b = wire.AppendUint(wire.AppendUint(b, a.definition), uint64(len(counts)))
 	for _, n := range counts {
 		b = wire.AppendUint(b, uint64(*n))
 	}
@@ -70,14 +75,25 @@ func (a *answer) encode() string {
 	return string(b)
 }
 
-// recall returns the answer in a request's record, or nil if the record is empty.
-func recall(record string) (*answer, error) {
+// recall returns the first answer to a request id, or nil.
+func (d *dimension) recall(l Labels) (_ *answer, err error) {
+	var record string
+	if l.RequestID != "" {
+		if record, err = d.get(store.Requests, l.requestName()); err != nil {
+			return nil, err
+		}
+	}
+	return decodeAnswer(record)
+}
+
+// decodeAnswer returns the answer in a request's record, or nil if the record is empty.
+func decodeAnswer(record string) (*answer, error) {
 	if record == "" {
 		return nil, nil //nolint:nilnil // a first request has no answer yet
 	}
 	r := wire.NewReader(record)
 	a := &answer{content: r.Text(), batch: r.Uint()}
-	a.RecordedAt = schema.Time(r.Int())
+	a.RecordedAt, a.definition = schema.Time(r.Int()), r.Uint()
 	counts := a.counts()
 	for _, n := range counts[:min(r.Uint(), uint64(len(counts)))] {
 		*n = int(r.Uint())

@@ -1,34 +1,43 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/datadriven"
 
 	"github.com/scd/scd/engine/schema"
-	"github.com/scd/scd/engine/timeline"
 )
 
 // TestScenarios runs the files in testdata. Each command is followed by its input, then
 // "----" and the expected output. Times are small numbers: @5 is five seconds into 1970.
 //
-//	define [setting=value...]     a line for each column: name, type, scd; the first is the key,
-//	                              or the first few with key=N
+//	define [setting=value...]     a line for each column: name, type, and any of scd, required and
+//	                              from=NAME; the first is the key, or the first few with key=N
+//	alter [dry] [allow]           as define, for the dimension at hand
 //	write [request=ID] [skip]     one batch, a line for each change: [op] @time [#sequence] [~id] column=value...
 //	snapshot at=T [seq=N] [force] a line for each row
 //	truncate at=T [seq=N]
-//	history [updated] [ids]       every version
+//	revert batch=N | tag=T [dry]  batches are numbered from 1; any write takes a tag
+//	erase key=K
+//	history [updated] [ids]       every version, or those from=T
 //	rows [at=T]                   the rows, current or as of T
+//	explain key=K [at=T], changes key=K, batches [tag=T]
+//	clock at=T                    sets the clock, which starts at 1000, and lets retention catch up
 //	restart
+//
+// Any read takes known=T.
 func TestScenarios(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
 		s := scenario{rig: newRig(t)}
-		s.options.Now = func() time.Time { return time.Unix(1000, 0) }
+		s.clock.Store(1000e6)
+		s.options.Now = func() time.Time { return time.UnixMicro(s.clock.Load()) }
 		s.restart(t)
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			out, err := s.run(t, d)
@@ -45,6 +54,7 @@ type scenario struct {
 	schema  *schema.Schema
 	defined int
 	columns []string
+	clock   atomic.Int64
 }
 
 func (s *scenario) run(t *testing.T, d *datadriven.TestData) (string, error) {
@@ -53,10 +63,14 @@ func (s *scenario) run(t *testing.T, d *datadriven.TestData) (string, error) {
 		return value
 	}
 	sequence, _ := strconv.ParseUint(arg("seq"), 10, 64)
-	sweep := Sweep{Labels{RequestID: arg("request")}, seconds(arg("at")), sequence}
+	sweep := Sweep{Labels{arg("request"), arg("tag")}, seconds(arg("at")), sequence}
+	asOf, knownAt := *cmp.Or(sweep.Time, new(Current)), *cmp.Or(seconds(arg("known")), new(Current))
 	switch d.Cmd {
 	case "define":
-		return "", s.defineFrom(t, d.Input, arg)
+		s.defined++
+		fallthrough
+	case "alter":
+		return s.apply(t, d, arg)
 	case "write":
 		changes := s.changes(d.Input)
 		return describe(s.Upsert(t.Context(), s.schema.Name, &Batch{sweep.Labels, s.columns, changes, d.HasArg("skip")}))
@@ -66,20 +80,19 @@ func (s *scenario) run(t *testing.T, d *datadriven.TestData) (string, error) {
 	case "truncate":
 		return describe(s.Truncate(t.Context(), s.schema.Name, sweep))
 	case "history":
-		return s.table(s.history(t, s.schema.Name, always, 2), d), nil
+		page, err := s.History(t.Context(), s.schema.Name, HistoryQuery{From: *cmp.Or(seconds(arg("from")), new(schema.MinTime)), To: schema.Forever}, knownAt, Paging{})
+		return s.table(page, d), err
 	case "rows":
-		at := Current
-		if sweep.Time != nil {
-			at = *sweep.Time
-		}
-		page, err := s.Scan(t.Context(), s.schema.Name, at, Paging{})
-		check(t, err)
-		return s.table(page.Versions, d), nil
+		page, err := s.Scan(t.Context(), s.schema.Name, asOf, knownAt, Paging{})
+		return s.table(page, d), err
+	case "clock":
+		s.clock.Store(int64(asOf))
+		return "", s.expire(t.Context(), s.schema.Name)
 	case "restart":
 		s.restart(t)
 		return "", nil
 	}
-	return "", fmt.Errorf("unknown command %s", d.Cmd)
+	return s.question(t, d, arg, Lookup{[]schema.Literal{{Kind: schema.String, Text: arg("key")}}, asOf}, knownAt)
 }
 
 func seconds(text string) *schema.Time {
@@ -90,25 +103,35 @@ func seconds(text string) *schema.Time {
 	return new(schema.Time(n * 1e6))
 }
 
-func (s *scenario) defineFrom(t *testing.T, input string, arg func(string) string) (err error) {
-	s.defined++
+func (s *scenario) apply(t *testing.T, command *datadriven.TestData, arg func(string) string) (string, error) {
 	d := schema.Definition{
 		Name: fmt.Sprint("d", s.defined), Nulls: schema.Nulls(arg("nulls")), HardDeletes: schema.HardDeletes(arg("hard_deletes")),
-		Type1: schema.Type1(arg("type1")), Order: schema.Order(arg("order")), MaxFuture: arg("max_future"),
+		Type1: schema.Type1(arg("type1")), Order: schema.Order(arg("order")), MaxFuture: arg("max_future"), Retain: arg("retain"),
 	}
 	keyParts, _ := strconv.Atoi(arg("key"))
-	for line := range strings.Lines(input) {
-		words := append(strings.Fields(line), "2")
-		c := schema.Column{Name: words[0]}
-		c.SCD, _ = strconv.Atoi(words[2])
-		c.Type, err = schema.ParseType(words[1])
-		check(t, err)
+	for line := range strings.Lines(command.Input) {
+		words := strings.Fields(line)
+		c := schema.Column{Name: words[0], SCD: 2}
+		check(t, c.Type.UnmarshalText([]byte(words[1])))
+		for _, word := range words[2:] {
+			if from, ok := strings.CutPrefix(word, "from="); ok {
+				c.RenamedFrom = from
+			} else if c.Required = word == "required"; !c.Required {
+				c.SCD, _ = strconv.Atoi(word)
+			}
+		}
 		if d.Columns = append(d.Columns, c); len(d.Key) < max(1, keyParts) {
 			d.Key = append(d.Key, c.Name)
 		}
 	}
-	s.schema, _, err = s.Apply(t.Context(), d, false)
-	return err
+	a, err := s.Apply(t.Context(), d, ApplyOptions{DryRun: command.HasArg("dry"), AllowDrop: command.HasArg("allow")})
+	if err != nil {
+		return "", err
+	}
+	if s.schema = a.Schema; a.NeedsAllowDrop {
+		a.Plan = append(a.Plan, "needs allow_drop")
+	}
+	return strings.Join(append(a.Plan, describeImpact(&a.Impact)), "\n"), nil
 }
 
 func (s *scenario) changes(input string) (changes []Change) {
@@ -144,7 +167,7 @@ func (s *scenario) changes(input string) (changes []Change) {
 // describe lists a receipt's rejects, and those of its counts that are not zero.
 func describe(r Receipt, err error) (string, error) {
 	var words []string
-	for i, name := range []string{"accepted", "late", "duplicates", "conflicts", "inserted", "updated", "unchanged", "deleted"} {
+	for i, name := range []string{"accepted", "late", "duplicates", "conflicts", "inserted", "updated", "unchanged", "deleted", "suppressed"} {
 		if n := *r.counts()[i]; n != 0 {
 			words = append(words, fmt.Sprintf("%s=%d", name, n))
 		}
@@ -156,16 +179,19 @@ func describe(r Receipt, err error) (string, error) {
 	return out, err
 }
 
-func (s *scenario) table(versions []timeline.Version, d *datadriven.TestData) string {
+func (s *scenario) table(page *Page, d *datadriven.TestData) string {
+	if page == nil {
+		return ""
+	}
 	var b strings.Builder
 	ids := map[string]bool{}
-	for _, v := range versions {
+	for _, v := range page.Versions {
 		fmt.Fprintf(&b, "[%d,", v.ValidFrom/1e6)
 		if v.ValidTo != schema.Forever {
 			fmt.Fprintf(&b, "%d", v.ValidTo/1e6)
 		}
 		b.WriteString(")")
-		for i, f := range s.schema.Fields {
+		for i, f := range page.Schema.Fields {
 			fmt.Fprintf(&b, " %s=%s", f.Name, v.Values[i])
 		}
 		if v.Deleted {

@@ -22,7 +22,7 @@ func (e *Engine) Truncate(ctx context.Context, name string, sweep Sweep) (Receip
 	if err := sweep.check(); err != nil {
 		return Receipt{}, err
 	}
-	return e.commitSweep(ctx, name, &sweepRequest{Sweep: sweep, kind: truncateBatch})
+	return e.commitSweep(ctx, name, &sweepRequest{Sweep: sweep, kind: KindTruncate})
 }
 
 // A Snapshot gathers every row of a dimension, in bounded memory. Nothing is written, and
@@ -38,14 +38,21 @@ func (e *Engine) BeginSnapshot(ctx context.Context, name string, sweep Sweep, fo
 	if err := sweep.check(); err != nil {
 		return nil, err
 	}
-	s := &Snapshot{engine: e, request: sweepRequest{Sweep: sweep, kind: snapshotBatch, force: force}}
+	s := &Snapshot{engine: e, request: sweepRequest{Sweep: sweep, kind: KindSnapshot, force: force}}
 	s.request.rows = spill.Sorter{Dir: e.options.Scratch, Limit: e.sizes.sortBytes}
 	if err := e.withDimension(ctx, name, func(d *dimension) error {
 		s.schema, s.request.parsedFor = d.schema, d.counters
-		return nil
+		// A repeat is read as the first request was.
+		first, err := d.recall(sweep.Labels)
+		if err == nil && first != nil && first.definition != d.definition {
+			s.request.parsedFor.definition = first.definition
+			s.schema, err = d.loadSchema(first.definition)
+		}
+		return err
 	}); err != nil {
 		return nil, err
 	}
+	s.request.width = s.schema.Width
 	return s, nil
 }
 
@@ -53,12 +60,13 @@ func (e *Engine) BeginSnapshot(ctx context.Context, name string, sweep Sweep, fo
 // their cells refer to. After an error the snapshot cannot be committed.
 func (s *Snapshot) Add(columns []string, rows []Change) error {
 	p, r := newParser(s.schema, columns), &s.request
+	p.omitNulls = true
 	for i := 0; i < len(rows) && r.err == nil; i++ {
 		row := Change{Op: timeline.Replace, Values: rows[i].Values, Unreadable: rows[i].Unreadable}
 		key, cells, f := p.parse(&row)
 		if f != nil {
 			f.index = r.count
-			r.err = refuse(InvalidChange, "%s", f.reject("row", &row, columns).Message)
+			r.err = f.refusal("row", &row, columns)
 			break
 		}
 		if r.RequestID != "" {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"iter"
 
 	"github.com/scd/scd/engine/schema"
@@ -12,23 +11,14 @@ import (
 	"github.com/scd/scd/internal/wire"
 )
 
-// A sweep can touch every key, so it takes many commits:
-//
-//  1. The survey walks the keys and the snapshot's rows side by side, and stages pages
-//     with the changes of the keys that are affected. Readers see nothing of it.
-//  2. One commit accepts the sweep: it logs the batch and adds it to the dimension's sweeps.
-//  3. Each further commit applies a page and moves the reached key. See finishSweep.
-//
-// Whoever next writes to the dimension, or opens the store, finishes an accepted sweep
-// and discards the pages of any other.
-
 type sweepRequest struct {
 	Sweep
-	kind batchKind
+	kind Kind
 
 	// For a snapshot:
 	force     bool
 	parsedFor counters
+	width     int          // of the schema that its rows were read by
 	rows      spill.Sorter // key to the row's index and cells
 	count     int
 	content   digest
@@ -42,20 +32,15 @@ func (e *Engine) commitSweep(ctx context.Context, name string, r *sweepRequest) 
 	content := r.content
 	content.add([]uint64{uint64(r.kind), stampOf(r.Time), r.Sequence}, r.Tag)
 	err = e.takeTurn(ctx, name, func(d *dimension) error {
-		a, err := r.recall(d, content.String())
+		a, err := d.recall(r.Labels)
 		if err != nil {
 			return err
 		}
-		if a == nil {
-			s := survey{commit: d.begin(), engine: e, request: r, answer: answer{content: content.String()}}
-			if err = s.run(ctx); errors.Is(err, store.ErrConflict) {
-				return err
-			}
-			// Accepted or refused, what is staged is seen through even if the caller has gone.
-			if unfinished := e.finishSweep(context.WithoutCancel(ctx), name); err == nil {
-				err = unfinished
-			}
-			a = &s.answer
+		if a != nil {
+			err = a.checkRepeat(r.Labels, content.String())
+		} else {
+			a = &answer{content: content.String(), definition: r.parsedFor.definition}
+			err = e.stage(d, func(st *staging) error { return (&survey{staging: st, request: r, answer: a}).run() })
 		}
 		receipt = a.Receipt
 		receipt.Batch = d.batchID(a.batch)
@@ -67,63 +52,42 @@ func (e *Engine) commitSweep(ctx context.Context, name string, r *sweepRequest) 
 	return receipt, nil
 }
 
-// recall returns the first answer if the request is a repeat, or else nil.
-func (r *sweepRequest) recall(d *dimension, content string) (a *answer, err error) {
-	var record string
-	if r.RequestID != "" {
-		record, err = d.get(store.Requests, r.requestName())
-	}
-	if err == nil {
-		a, err = recall(record)
-	}
-	if err == nil && a != nil {
-		err = a.checkRepeat(r.Labels, content)
-	}
-	return a, err
-}
-
-// A survey takes a sweep through its first two steps.
+// A survey stages a sweep. It walks the keys and the snapshot's rows side by side.
 type survey struct {
-	*commit
-	engine  *Engine
+	*staging
 	request *sweepRequest
 	sweep   timeline.Sweep
-	answer  answer
-
-	page   []byte
-	unsent int // bytes of pages in the commit
+	answer  *answer
 }
 
-func (s *survey) run(ctx context.Context) error {
+func (s *survey) run() error {
 	r, now := s.request, s.engine.now()
 	if err := s.checkRequest(now); err != nil {
 		return err
 	}
-	s.sweep = timeline.Sweep{Position: timeline.Position{Sequence: r.Sequence, Batch: s.batch + 1}, Truncate: r.kind == truncateBatch}
+	s.sweep = timeline.Sweep{Position: timeline.Position{Sequence: r.Sequence, Batch: s.batch + 1}, Truncate: r.kind == KindTruncate, Width: r.width}
 	if r.Time != nil {
 		s.sweep.Time = *r.Time
 	} else {
 		s.sweep.Time = s.tick(now)
 	}
-	if err := s.walk(ctx); err != nil {
+	if err := s.walk(); err != nil {
 		return err
 	}
-	a := &s.answer
-	if live := a.Unchanged + a.Updated + a.Deleted; r.kind == snapshotBatch && !r.force && live >= guardedRows && 2*a.Deleted > live {
+	a := s.answer
+	if live := a.Unchanged + a.Updated + a.Deleted; r.kind == KindSnapshot && !r.force && live >= guardedRows && 2*a.Deleted > live {
 		return refuse(SnapshotNeedsForce, "the snapshot would delete %d of %d live rows: set force if it is complete", a.Deleted, live)
 	}
 
-	s.closePage()
-	s.batch++
-	s.sweeps++
-	s.accepted = s.staged > 0
-	a.batch, a.Accepted, a.RecordedAt = s.batch, r.count, s.tick(s.engine.now())
+	h := header{kind: r.kind, tag: r.Tag, changes: r.count - a.Suppressed, earliest: s.sweep.Time}
+	s.accept(&h, applyChanges)
+	s.sweeps, s.swept = s.sweeps+1, s.batch
+	a.batch, a.Accepted, a.RecordedAt = s.batch, r.count, h.recordedAt
 	s.write(store.Sweeps, wire.Ordered(s.batch), "", encodeSweep(s.sweep))
-	s.log(s.batch, 0, &batchHeader{r.kind, a.RecordedAt, r.Tag}, nil)
 	if r.RequestID != "" {
 		s.write(store.Requests, r.requestName(), "", a.encode())
 	}
-	return s.engine.send(ctx, s.commit)
+	return s.engine.send(s.from.ctx, s.commit)
 }
 
 func (s *survey) checkRequest(now schema.Time) error {
@@ -134,10 +98,15 @@ func (s *survey) checkRequest(now schema.Time) error {
 	if cause := tooFarAhead(d.schema, r.Time, now); cause != "" {
 		return refuse(InvalidRequest, "time %s %s", r.Time, cause)
 	}
+	if r.Time != nil {
+		if err := d.checkHorizon("time", *r.Time, now); err != nil {
+			return err
+		}
+	}
 	switch {
-	case r.kind == truncateBatch:
-	case r.parsedFor.id != d.id || r.parsedFor.definition != d.definition:
-		return refuse(DimensionChanged, "dimension %s was defined anew while the snapshot arrived: send it again", d.schema.Name)
+	case r.kind == KindTruncate:
+	case r.parsedFor.id != d.id:
+		return refuse(DimensionChanged, "dimension %s was dropped and defined anew while the snapshot arrived: send it again", d.schema.Name)
 	case r.count == 0 && !r.force:
 		return refuse(SnapshotNeedsForce, "the snapshot is empty: set force if the source really has no rows")
 	}
@@ -145,15 +114,15 @@ func (s *survey) checkRequest(now schema.Time) error {
 }
 
 // walk visits every key that is stored or in the snapshot, in order.
-func (s *survey) walk(ctx context.Context) error {
+func (s *survey) walk() error {
 	d := s.from
-	nextHead, stop := iter.Pull2(d.view.Scan(ctx, d.space(store.Heads), "", ""))
+	nextHead, stop := iter.Pull2(d.view.Scan(d.ctx, d.space(store.Heads), "", ""))
 	defer stop()
 	head, err, more := nextHead()
 	// visitBefore visits the stored keys below key, or all that are left if it is empty.
 	visitBefore := func(key string) error {
 		for ; err == nil && more && (key == "" || head.Name < key); head, err, more = nextHead() {
-			if err := s.visit(ctx, head, nil); err != nil {
+			if err := s.visit(head, nil); err != nil {
 				return err
 			}
 		}
@@ -180,7 +149,7 @@ func (s *survey) walk(ctx context.Context) error {
 			record = head
 			head, err, more = nextHead()
 		}
-		if err := s.visit(ctx, record, &cells); err != nil {
+		if err := s.visit(record, &cells); err != nil {
 			return err
 		}
 	}
@@ -188,9 +157,14 @@ func (s *survey) walk(ctx context.Context) error {
 }
 
 // visit counts what the sweep does to a key, and stages its changes.
-func (s *survey) visit(ctx context.Context, head store.Record, row *schema.Cells) error {
-	effect, changes, err := s.from.keyRecord(schema.Key(head.Name), head.Value).timeline().Survey(s.sweep, row)
-	switch a := &s.answer; effect {
+func (s *survey) visit(head store.Record, row *schema.Cells) error {
+	k := s.from.keyRecord(schema.Key(head.Name), head.Value)
+	row, err := s.screen(k.key, row)
+	if err != nil {
+		return err
+	}
+	effect, changes, err := k.timeline().Survey(s.sweep, row)
+	switch a := s.answer; effect {
 	case timeline.Inserted:
 		a.Inserted++
 	case timeline.Updated:
@@ -202,25 +176,25 @@ func (s *survey) visit(ctx context.Context, head store.Record, row *schema.Cells
 	case timeline.Absent:
 	}
 	if err != nil || len(changes) == 0 {
-		return err
+		return k.explainFolded(err, "the sequence")
 	}
 	var buffer [512]byte
-	s.page = wire.AppendString(wire.AppendString(s.page, head.Name), timeline.AppendChanges(buffer[:0], changes))
-	if len(s.page) < s.engine.sizes.pageBytes {
-		return nil
-	}
-	if s.closePage(); s.unsent < s.engine.sizes.stageBytes {
-		return nil
-	}
-	s.unsent = 0
-	return s.engine.send(ctx, s.commit)
+	return s.add(k.key, timeline.AppendChanges(buffer[:0], changes), len(k.stored))
 }
 
-func (s *survey) closePage() {
-	if len(s.page) > 0 {
-		s.write(store.Staged, pageName(s.staged), "", string(s.page))
-		s.staged++
-		s.unsent += len(s.page)
-		s.page = s.page[:0]
+// screen returns a snapshot's row as it is to be stored, or nil if its key is suppressed.
+func (s *survey) screen(key schema.Key, row *schema.Cells) (*schema.Cells, error) {
+	d := s.from
+	if row != nil && s.sweep.Time <= d.suppressed {
+		if until, err := d.suppressedUntil([]string{string(key)}); err != nil {
+			return nil, err
+		} else if s.sweep.Time <= until[0] {
+			s.answer.Suppressed++
+			row = nil
+		}
 	}
+	if row != nil && s.request.parsedFor.definition != d.definition {
+		*row = d.schema.Conform(*row)
+	}
+	return row, nil
 }

@@ -34,6 +34,22 @@ http:
       get: /v1/dimensions/{dimension}/rows
     - selector: scd.v1.DimensionService.History
       get: /v1/dimensions/{dimension}/history
+    - selector: scd.v1.DimensionService.Explain
+      get: /v1/dimensions/{dimension}/explain
+    - selector: scd.v1.DimensionService.ListChanges
+      get: /v1/dimensions/{dimension}/changes
+    - selector: scd.v1.DimensionService.ListBatches
+      get: /v1/dimensions/{dimension}/batches
+    - selector: scd.v1.DimensionService.Diff
+      get: /v1/dimensions/{dimension}/diff
+    - selector: scd.v1.DimensionService.Watch
+      get: /v1/dimensions/{dimension}/watch
+    - selector: scd.v1.DimensionService.Revert
+      post: /v1/dimensions/{dimension}:revert
+      body: "*"
+    - selector: scd.v1.DimensionService.Erase
+      post: /v1/dimensions/{dimension}:erase
+      body: "*"
     - selector: scd.v1.ReplicationService.Sync
       post: /v1/dimensions/{dimension}:sync
       body: "*"

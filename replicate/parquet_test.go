@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/ducktest"
 	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/replicate/parquet"
@@ -29,11 +30,16 @@ func (f *folder) open() replicate.Destination {
 	return d
 }
 
-func (f *folder) tables(dimension string) (current, history []string) {
-	read := func(table string) []string {
-		return ducktest.Rows(f.t, f.db, ducktest.Parquet(filepath.Join(f.dir, dimension, table)))
+func (f *folder) tables(s *schema.Schema) (current, history []string) {
+	read := func(table string, columns []string) []string {
+		from := ducktest.Parquet(filepath.Join(f.dir, s.Name, table))
+		if got := ducktest.Columns(f.t, f.db, from); !slices.Equal(got, columns) {
+			f.t.Fatal(table, "has the columns", got)
+		}
+		return ducktest.Rows(f.t, f.db, from)
 	}
-	return read("current"), read("history")
+	current, history = columnsOf(s)
+	return read("current", current), read("history", history)
 }
 
 func (f *folder) dropHistory(dimension string) {

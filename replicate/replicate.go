@@ -11,10 +11,10 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/scd/scd/engine"
-	"github.com/scd/scd/engine/schema"
 )
 
 // ErrOtherStore reports tables that were written from another store. They are left alone.
@@ -25,11 +25,19 @@ type Delta struct {
 	Cut *engine.Cut
 	// Store is the store's identity. With the cut's cursor it is the checkpoint to record.
 	Store string
-	// Full asks for the tables to be made equal to the cut, whatever they hold.
-	// Otherwise only the keys in Touches differ.
-	Full    bool
-	Touches []engine.Touch
+	// If Full is set, the tables are to be made equal to the cut, whatever they hold.
+	// A destination that has no cheaper way sets it itself.
+	engine.Changes
 }
+
+func (d *Delta) keys() uint64 {
+	if d.Full {
+		return d.Cut.Keys
+	}
+	return uint64(len(d.Touches) + len(d.Erasures))
+}
+
+func (d *Delta) isEmpty() bool { return !d.Full && !d.Altered && d.keys() == 0 }
 
 // A Destination holds a current table and a history table for each dimension.
 // Its methods are called one at a time.
@@ -37,7 +45,7 @@ type Destination interface {
 	// Checkpoint returns the cursor of the cut that the tables hold, or "" if they cannot be
 	// trusted to hold any, or ErrOtherStore. It is called before every sync, so it must cost
 	// nothing while all is well. After an error it must not rely on what it remembers.
-	Checkpoint(ctx context.Context, store string, s *schema.Schema) (cursor string, err error)
+	Checkpoint(ctx context.Context, store string, cut *engine.Cut) (cursor string, err error)
 	// Apply follows Checkpoint. It must not record the checkpoint before the data.
 	Apply(ctx context.Context, delta *Delta) error
 }
@@ -48,6 +56,8 @@ type Target struct {
 	Destination Destination
 	// Interval is the pause between one round of syncs and the next.
 	Interval time.Duration
+	// Local is set if the tables are files of this machine, so that an erasure waits for them.
+	Local bool
 }
 
 // A Result says what one sync did.
@@ -71,6 +81,8 @@ type target struct {
 	// quiet remembers, by dimension, a stretch of log after the checkpoint in which no version
 	// changed. Moving the checkpoint past it is not worth waking a warehouse.
 	quiet map[string]stretch
+	// running is the attempt that has the turn, if any.
+	running atomic.Pointer[attempt]
 }
 
 type stretch struct{ from, to string }
@@ -79,7 +91,9 @@ type stretch struct{ from, to string }
 func New(e *engine.Engine, log *slog.Logger, targets ...Target) *Replicator {
 	r := &Replicator{}
 	for _, t := range targets {
-		r.targets = append(r.targets, &target{t, e, log.With("destination", t.Name), make(chan struct{}, 1), map[string]stretch{}})
+		r.targets = append(r.targets, &target{
+			Target: t, engine: e, log: log.With("destination", t.Name), turn: make(chan struct{}, 1), quiet: map[string]stretch{},
+		})
 	}
 	return r
 }
@@ -144,6 +158,7 @@ func (t *target) syncAll(ctx context.Context, only string) (results []Result, er
 	return results, err
 }
 
+// sync starts again whenever an erasure overtakes it.
 func (t *target) sync(ctx context.Context, dimension string) (Result, error) {
 	select {
 	case t.turn <- struct{}{}:
@@ -151,6 +166,15 @@ func (t *target) sync(ctx context.Context, dimension string) (Result, error) {
 	case <-ctx.Done():
 		return Result{}, ctx.Err()
 	}
+	for {
+		result, err := t.attempt(ctx, dimension)
+		if !errors.Is(err, engine.ErrCutEnded) || ctx.Err() != nil {
+			return result, err
+		}
+	}
+}
+
+func (t *target) ship(ctx context.Context, dimension string) (Result, error) {
 	start := time.Now()
 	cut, err := t.engine.Cut(ctx, dimension)
 	if err != nil {
@@ -161,22 +185,20 @@ func (t *target) sync(ctx context.Context, dimension string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	result := Result{t.Name, dimension, uint64(len(delta.Touches)), delta.Full}
-	if delta.Full {
-		result.Keys = cut.Keys
-	} else if result.Keys == 0 {
-		return result, nil
+	if delta.isEmpty() {
+		return Result{Target: t.Name, Dimension: dimension}, nil
 	}
 	if err := t.Destination.Apply(ctx, delta); err != nil {
 		return Result{}, err
 	}
+	result := Result{t.Name, dimension, delta.keys(), delta.Full}
 	t.log.InfoContext(ctx, "synced", "dimension", dimension, "keys", result.Keys, "full", result.Full, "took", time.Since(start).Round(time.Millisecond))
 	return result, nil
 }
 
 func (t *target) plan(ctx context.Context, cut *engine.Cut) (*Delta, error) {
 	delta := &Delta{Cut: cut, Store: t.engine.Identity()}
-	held, err := t.Destination.Checkpoint(ctx, delta.Store, cut.Schema)
+	held, err := t.Destination.Checkpoint(ctx, delta.Store, cut)
 	if err != nil {
 		return nil, err
 	}
@@ -184,11 +206,7 @@ func (t *target) plan(ctx context.Context, cut *engine.Cut) (*Delta, error) {
 	if quiet := t.quiet[name]; quiet.from == from {
 		from = quiet.to
 	}
-	delta.Touches, err = cut.Changed(from)
-	if delta.Full = errors.Is(err, engine.ErrUnknownCursor); delta.Full {
-		return delta, nil
-	}
-	if err == nil && len(delta.Touches) == 0 {
+	if delta.Changes, err = cut.Changed(from); err == nil && delta.isEmpty() {
 		t.quiet[name] = stretch{held, cut.Cursor}
 	}
 	return delta, err

@@ -15,6 +15,7 @@ import (
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store/badgerstore"
 	"github.com/scd/scd/internal/ducktest"
+	"github.com/scd/scd/internal/modeltest"
 	"github.com/scd/scd/replicate"
 )
 
@@ -36,8 +37,8 @@ func must(t *testing.T, err error) {
 type place interface {
 	// open returns a destination as a new process would.
 	open() replicate.Destination
-	// tables returns a dimension's rows, as ducktest spells them.
-	tables(dimension string) (current, history []string)
+	// tables returns a dimension's rows, as ducktest spells them, if its columns are the schema's.
+	tables(s *schema.Schema) (current, history []string)
 	dropHistory(dimension string)
 }
 
@@ -50,18 +51,20 @@ type rig struct {
 	hardDeletes schema.HardDeletes
 	clock       schema.Time
 	syncs       int
+	now         modeltest.Clock
 }
 
 func newRig(t *testing.T, p place) *rig {
 	s, err := badgerstore.Open(t.TempDir(), badgerstore.Options{})
 	must(t, err)
-	e, err := engine.Open(t.Context(), s, engine.Options{})
+	r := &rig{t: t, place: p}
+	e, err := engine.Open(t.Context(), s, engine.Options{Now: r.now.Now})
 	must(t, err)
 	t.Cleanup(func() {
 		e.Close()
 		must(t, s.Close())
 	})
-	r := &rig{t: t, engine: e, place: p}
+	r.engine = e
 	r.restart()
 	return r
 }
@@ -79,7 +82,7 @@ func (r *rig) background(run func(context.Context)) {
 	r.t.Cleanup(func() { <-done })
 }
 
-// define takes columns as "name type" or "name type scd". The first few are the key.
+// define takes columns as "name type" or "name type scd", where a name may be "new<old". The first few are the key.
 func (r *rig) define(name string, keyParts int, columns ...string) {
 	d := schema.Definition{Name: name, HardDeletes: r.hardDeletes}
 	for i, text := range columns {
@@ -87,13 +90,13 @@ func (r *rig) define(name string, keyParts int, columns ...string) {
 		if scd, err := strconv.Atoi(words[len(words)-1]); err == nil {
 			words, c.SCD = words[:len(words)-1], scd
 		}
-		c.Name = strings.Join(words[:len(words)-1], " ")
+		c.Name, c.RenamedFrom, _ = strings.Cut(strings.Join(words[:len(words)-1], " "), "<")
 		must(r.t, c.Type.UnmarshalText([]byte(words[len(words)-1])))
 		if d.Columns = append(d.Columns, c); i < keyParts {
 			d.Key = append(d.Key, c.Name)
 		}
 	}
-	_, _, err := r.engine.Apply(r.t.Context(), d, false)
+	_, err := r.engine.Apply(r.t.Context(), d, engine.ApplyOptions{AllowDrop: true})
 	must(r.t, err)
 }
 
@@ -152,9 +155,29 @@ func (r *rig) syncAndCompare(dimension string) replicate.Result {
 	return results[0]
 }
 
+func (r *rig) tables(dimension string) (current, history []string) {
+	s, err := r.engine.Dimension(r.t.Context(), dimension)
+	must(r.t, err)
+	return r.place.tables(s)
+}
+
+// columnsOf returns the names that the two tables should have.
+func columnsOf(s *schema.Schema) (current, history []string) {
+	for _, f := range s.Fields {
+		current = append(current, f.Name)
+	}
+	current = append(current, "scd_version_id", "scd_valid_from", "scd_valid_to", "scd_updated_at")
+	return current, append(slices.Clone(current), "scd_is_current", "scd_is_deleted")
+}
+
+func (r *rig) erase(dimension, key string) {
+	_, err := r.engine.Erase(r.t.Context(), dimension, [][]schema.Literal{{{Kind: schema.String, Text: key}}})
+	must(r.t, err)
+}
+
 func (r *rig) compare(dimension string) {
 	r.t.Helper()
-	current, history := r.place.tables(dimension)
+	current, history := r.tables(dimension)
 	wantCurrent, wantHistory := r.expected(dimension)
 	for _, pair := range [][2][]string{{current, wantCurrent}, {history, wantHistory}} {
 		if !slices.Equal(pair[0], pair[1]) {
@@ -166,7 +189,7 @@ func (r *rig) compare(dimension string) {
 // expected returns what the tables should hold.
 func (r *rig) expected(dimension string) (current, history []string) {
 	for paging := (engine.Paging{}); ; {
-		page, err := r.engine.History(r.t.Context(), dimension, engine.HistoryQuery{From: schema.MinTime, To: schema.Forever}, paging)
+		page, err := r.engine.History(r.t.Context(), dimension, engine.HistoryQuery{From: schema.MinTime, To: schema.Forever}, engine.Current, paging)
 		must(r.t, err)
 		for _, v := range page.Versions {
 			var texts []string

@@ -12,6 +12,7 @@ import (
 
 	"github.com/youmark/pkcs8"
 
+	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/ducktest"
 	"github.com/scd/scd/internal/snowflaketest"
 	"github.com/scd/scd/replicate"
@@ -45,9 +46,20 @@ func (a *account) open() replicate.Destination {
 	return d
 }
 
-func (a *account) tables(dimension string) (current, history []string) {
-	name := strings.ToUpper(dimension)
-	return ducktest.Rows(a.t, a.DB, `"`+name+`"`), ducktest.Rows(a.t, a.DB, name+"_HISTORY")
+// tables takes the columns in any order, because ALTER TABLE adds at the end.
+func (a *account) tables(s *schema.Schema) (current, history []string) {
+	read := func(table string, columns []string) []string {
+		table = `"` + strings.ToUpper(table) + `"`
+		if got := ducktest.Columns(a.t, a.DB, table); len(got) != len(columns) {
+			a.t.Fatal(table, "has the columns", got)
+		}
+		for i, name := range columns {
+			columns[i] = `"` + strings.ReplaceAll(schema.WarehouseName(name), `"`, `""`) + `"`
+		}
+		return ducktest.Rows(a.t, a.DB, "(SELECT "+strings.Join(columns, ", ")+" FROM "+table+")")
+	}
+	current, history = columnsOf(s)
+	return read(s.Name, current), read(s.Name+"_history", history)
 }
 
 func (a *account) dropHistory(dimension string) { a.exec("DROP TABLE " + dimension + "_HISTORY") }
@@ -113,7 +125,7 @@ func failNth(r *rig, a *account, name string, fault snowflaketest.Fault, later b
 	var before []string
 	if later {
 		r.syncAndCompare(name)
-		_, before = a.tables(name)
+		_, before = r.tables(name)
 		r.write(name, row{"1", "2"})
 	}
 	_, after := r.expected(name)
@@ -130,7 +142,7 @@ func failNth(r *rig, a *account, name string, fault snowflaketest.Fault, later b
 		r.t.Fatalf("%s: the sync returned %v", name, err)
 	}
 	if later {
-		if _, now := a.tables(name); !slices.Equal(now, before) && !slices.Equal(now, after) {
+		if _, now := r.tables(name); !slices.Equal(now, before) && !slices.Equal(now, after) {
 			r.t.Fatalf("%s: half of a sync was committed: %v", name, now)
 		}
 	}
@@ -160,13 +172,13 @@ func TestSnowflakeNoticesASkippedPutOrCopy(t *testing.T) {
 }
 
 func TestSnowflakeFencesOutTheOlderReplicator(t *testing.T) {
-	r, a := newSnowflakeRig(t)
+	r, _ := newSnowflakeRig(t)
 	r.syncAndCompare("d")
 	older := r.replicator
 	r.restart()
 	r.write("d", row{"1", "1"})
 	r.syncAndCompare("d")
-	_, before := a.tables("d")
+	_, before := r.tables("d")
 
 	r.write("d", row{"1", "2"})
 	for _, want := range []string{"no longer as it was read", "taken over", "taken over"} {
@@ -174,7 +186,7 @@ func TestSnowflakeFencesOutTheOlderReplicator(t *testing.T) {
 			t.Fatalf("want %q, got %v", want, err)
 		}
 	}
-	if _, now := a.tables("d"); !slices.Equal(now, before) {
+	if _, now := r.tables("d"); !slices.Equal(now, before) {
 		t.Fatal("the older replicator wrote")
 	}
 	r.syncAndCompare("d")

@@ -14,6 +14,7 @@ import (
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
+	"github.com/scd/scd/internal/modeltest"
 	"github.com/scd/scd/replicate"
 )
 
@@ -23,6 +24,7 @@ func TestDestinations(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *rig){
 			"EveryType": everyType, "AwkwardNames": awkwardNames, "EmptyTables": emptyTables, "RandomWrites": randomWrites,
 			"AnotherStore": anotherStore, "DefinedAgain": definedAgain, "DroppedTable": droppedTable, "Schedule": schedule,
+			"RandomRepairs": randomRepairs, "Erasures": erasures,
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) { test(t, newRig(t, newPlace(t))) })
 		}
@@ -87,6 +89,66 @@ func randomWrites(t *testing.T, r *rig) {
 			t.Fatal("a later sync copied everything")
 		}
 	}
+}
+
+// The driver holds the engine against the naive model, and the rig the tables against the engine.
+func randomRepairs(t *testing.T, r *rig) {
+	random, done := rand.New(rand.NewPCG(5, 6)), map[string]int{}
+	for run := range 4 {
+		name := fmt.Sprint("d", run)
+		d := modeltest.New(t, r.engine, &r.now, name, func(label string, n int) int {
+			if fixed, ok := map[string]int{"repairs in 100": 0, "retention": run % 2}[label]; ok {
+				return fixed
+			}
+			return random.IntN(n)
+		})
+		for range 45 {
+			if d.Step(); random.IntN(4) == 0 {
+				r.syncAndCompare(name)
+			} else if random.IntN(10) == 0 {
+				r.restart()
+			}
+		}
+		r.syncAndCompare(name)
+		for kind, n := range d.Done {
+			done[kind] += min(n, 1)
+		}
+	}
+	for _, kind := range []string{"revert", "erase", "add", "rename", "drop", "widen", "scd", "expired versions"} {
+		if done[kind] == 0 {
+			t.Errorf("no %s: %v", kind, done)
+		}
+	}
+}
+
+// Each erasure happens while the destination is behind.
+func erasures(t *testing.T, r *rig) {
+	r.define("d", 1, "id int", "a int")
+	r.write("d", manyRows(5)...)
+	imported := func(key string) engine.Change {
+		return engine.Change{Time: new(r.clock), VersionID: "same", Values: cells(row{key})}
+	}
+	r.commit("d", imported("8"), imported("9"))
+	r.syncAndCompare("d")
+
+	r.write("d", row{"1", "1"}, row{"6", "1"})
+	r.erase("d", "1")
+	r.erase("d", "6")
+	r.clock += 1000
+	r.write("d", row{"1", "2"}) // a new life after the erasure
+	r.restart()
+	if r.syncAndCompare("d").Full {
+		t.Error("an erasure copied everything")
+	}
+
+	// The version that the destination holds was gone before the erasure.
+	r.commit("d", engine.Change{Time: new(schema.Time(0)), Values: cells(row{"2", "0"})})
+	r.erase("d", "2")
+	r.syncAndCompare("d")
+
+	// Another key has the same imported id.
+	r.erase("d", "8")
+	r.syncAndCompare("d")
 }
 
 func anotherStore(t *testing.T, r *rig) {

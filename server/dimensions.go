@@ -13,7 +13,9 @@ import (
 
 type dimensionService struct {
 	scdv1.UnimplementedDimensionServiceServer
-	engine *engine.Engine
+	engine  *engine.Engine
+	forget  func(ctx context.Context, dimension string) error
+	serving context.Context //nolint:containedctx // it ends when the server stops
 }
 
 func (s *dimensionService) ApplyDimension(ctx context.Context, r *scdv1.ApplyDimensionRequest) (*scdv1.ApplyDimensionResponse, error) {
@@ -21,11 +23,17 @@ func (s *dimensionService) ApplyDimension(ctx context.Context, r *scdv1.ApplyDim
 	if err != nil {
 		return nil, err
 	}
-	applied, created, err := s.engine.Apply(ctx, definition, r.GetDryRun())
+	applied, err := s.engine.Apply(ctx, definition, engine.ApplyOptions{DryRun: r.GetDryRun(), AllowDrop: r.GetAllowDrop()})
 	if err != nil {
 		return nil, err
 	}
-	return &scdv1.ApplyDimensionResponse{Definition: definitionMessage(applied), Created: created}, nil
+	answer := &scdv1.ApplyDimensionResponse{
+		Definition: definitionMessage(applied.Schema), Created: applied.Created, Plan: applied.Plan, NeedsAllowDrop: applied.NeedsAllowDrop,
+	}
+	if len(applied.Plan) > 0 {
+		answer.Columns, answer.Impact = columnsOf(applied.Schema), impactOf(applied.Schema, &applied.Impact)
+	}
+	return answer, nil
 }
 
 func (s *dimensionService) GetDimension(ctx context.Context, r *scdv1.GetDimensionRequest) (*scdv1.GetDimensionResponse, error) {
@@ -51,7 +59,7 @@ func (s *dimensionService) DropDimension(ctx context.Context, r *scdv1.DropDimen
 
 func definitionOf(name string, m *scdv1.Definition) (schema.Definition, error) {
 	d := schema.Definition{
-		Name: name, Key: m.GetKey(), MaxFuture: m.GetMaxFuture(),
+		Name: name, Key: m.GetKey(), MaxFuture: m.GetMaxFuture(), Retain: m.GetRetain(),
 		Nulls:       schema.Nulls(apijson.EnumName(m.GetNulls())),
 		HardDeletes: schema.HardDeletes(apijson.EnumName(m.GetHardDeletes())),
 		Type1:       schema.Type1(apijson.EnumName(m.GetType1())),
@@ -67,7 +75,10 @@ func definitionOf(name string, m *scdv1.Definition) (schema.Definition, error) {
 		if err != nil {
 			return d, refuse(engine.InvalidDefinition, "column %s: %v", quote.Text(c.GetName()), err)
 		}
-		column := schema.Column{Name: c.GetName(), Type: t, SCD: 2, Nulls: schema.Nulls(apijson.EnumName(c.GetNulls()))}
+		column := schema.Column{
+			Name: c.GetName(), Type: t, SCD: 2, Nulls: schema.Nulls(apijson.EnumName(c.GetNulls())),
+			Required: c.GetRequired(), RenamedFrom: c.GetRenamedFrom(),
+		}
 		if c.Scd != nil {
 			column.SCD = int(c.GetScd())
 		}
@@ -84,10 +95,16 @@ func definitionMessage(s *schema.Schema) *scdv1.Definition {
 		Type1:       apijson.EnumByName[scdv1.Type1](string(s.Type1)),
 		Order:       apijson.EnumByName[scdv1.Order](string(s.Order)),
 	}
+	if s.Retain != "" {
+		m.Retain = new(s.Retain)
+	}
 	for _, c := range s.Columns {
 		column := &scdv1.Column{Name: c.Name, Type: c.Type.String(), Nulls: apijson.EnumByName[scdv1.Nulls](string(c.Nulls))}
 		if !slices.Contains(s.Key, c.Name) {
 			column.Scd = new(int32(c.SCD))
+		}
+		if c.Required {
+			column.Required = new(true)
 		}
 		m.Columns = append(m.Columns, column)
 	}

@@ -32,22 +32,26 @@ const (
 )
 
 var codeOf = map[engine.Reason]codes.Code{
-	engine.InvalidRequest:     codes.InvalidArgument,
-	engine.InvalidDefinition:  codes.InvalidArgument,
-	engine.InvalidChange:      codes.InvalidArgument,
-	engine.LimitExceeded:      codes.InvalidArgument,
-	engine.DimensionNotFound:  codes.NotFound,
-	engine.RowNotFound:        codes.NotFound,
-	engine.DefinitionDiffers:  codes.FailedPrecondition,
-	engine.SnapshotNeedsForce: codes.FailedPrecondition,
-	engine.DimensionChanged:   codes.Aborted,
-	engine.RequestIDReused:    codes.AlreadyExists,
-	reasonCancelled:           codes.Canceled,
-	reasonDeadline:            codes.DeadlineExceeded,
-	reasonStopping:            codes.Unavailable,
-	reasonSyncFailed:          codes.Unavailable,
-	reasonDamaged:             codes.DataLoss,
-	reasonInternal:            codes.Internal,
+	engine.InvalidRequest:         codes.InvalidArgument,
+	engine.InvalidDefinition:      codes.InvalidArgument,
+	engine.InvalidChange:          codes.InvalidArgument,
+	engine.LimitExceeded:          codes.InvalidArgument,
+	engine.DimensionNotFound:      codes.NotFound,
+	engine.RowNotFound:            codes.NotFound,
+	engine.BatchNotFound:          codes.NotFound,
+	engine.IncompatibleDefinition: codes.FailedPrecondition,
+	engine.NeedsAllowDrop:         codes.FailedPrecondition,
+	engine.BehindHorizon:          codes.OutOfRange,
+	engine.CursorExpired:          codes.OutOfRange,
+	engine.SnapshotNeedsForce:     codes.FailedPrecondition,
+	engine.DimensionChanged:       codes.Aborted,
+	engine.RequestIDReused:        codes.AlreadyExists,
+	reasonCancelled:               codes.Canceled,
+	reasonDeadline:                codes.DeadlineExceeded,
+	reasonStopping:                codes.Unavailable,
+	reasonSyncFailed:              codes.Unavailable,
+	reasonDamaged:                 codes.DataLoss,
+	reasonInternal:                codes.Internal,
 }
 
 func refuse(reason engine.Reason, format string, args ...any) error {
@@ -101,22 +105,30 @@ func statusOf(reason engine.Reason, message string) error {
 
 // writeStatus is the gateway's error handler.
 func writeStatus(_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, _ *http.Request, err error) {
-	// A status without a reason is the gateway's own, about the request's form.
-	st, reason := status.Convert(err), engine.InvalidRequest
+	st := status.Convert(err)
+	writeError(w, runtime.HTTPStatusFromCode(st.Code()), reasonIn(st), st.Message())
+}
+
+// reasonIn takes a status without a reason for the gateway's own, about the request's form.
+func reasonIn(st *status.Status) engine.Reason {
 	for _, detail := range st.Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			reason = engine.Reason(info.GetReason())
+			return engine.Reason(info.GetReason())
 		}
 	}
-	writeError(w, runtime.HTTPStatusFromCode(st.Code()), reason, st.Message())
+	return engine.InvalidRequest
 }
 
 func writeError(w http.ResponseWriter, code int, reason engine.Reason, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = w.Write(append(errorJSON(reason, message), '\n'))
+}
+
+func errorJSON(reason engine.Reason, message string) []byte {
 	body, _ := json.Marshal(struct {
 		Reason  engine.Reason `json:"reason"`
 		Message string        `json:"message"`
 	}{reason, message}, jsontext.AllowInvalidUTF8(true))
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(code)
-	_, _ = w.Write(append(body, '\n'))
+	return body
 }

@@ -11,7 +11,9 @@ import (
 	"reflect"
 
 	"github.com/grpc-ecosystem/grpc-gateway/v2/runtime"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/scd/scd/engine"
@@ -105,7 +107,19 @@ type marshaler struct{}
 
 func (marshaler) ContentType(any) string { return "application/json" }
 
+func (marshaler) StreamContentType(any) string { return "application/x-ndjson" }
+
+// Delimiter is empty, because every message ends its line.
+func (marshaler) Delimiter() []byte { return nil }
+
 func (marshaler) Marshal(v any) ([]byte, error) {
+	switch wrapped := v.(type) { // as the gateway sends a stream's messages, and the error that ends it
+	case map[string]any:
+		v = wrapped["result"]
+	case map[string]proto.Message:
+		st := status.FromProto(wrapped["error"].(*statuspb.Status))
+		return fmt.Appendf(nil, `{"error":%s}`+"\n", errorJSON(reasonIn(st), st.Message())), nil
+	}
 	m, ok := v.(proto.Message)
 	if !ok {
 		return nil, fmt.Errorf("%T is not a message", v)

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/scd/scd/engine"
@@ -10,11 +9,12 @@ import (
 )
 
 func (s *dimensionService) Get(ctx context.Context, r *scdv1.GetRequest) (*scdv1.GetResponse, error) {
-	asOf, err := timeOr("as_of", r.GetAsOf(), engine.Current)
-	if err != nil {
-		return nil, err
+	var ts times
+	asOf, knownAt := ts.asOf(r), ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
 	}
-	shape, version, err := s.engine.Get(ctx, r.GetDimension(), engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf})
+	shape, version, err := s.engine.Get(ctx, r.GetDimension(), engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf}, knownAt)
 	if err != nil {
 		return nil, err
 	}
@@ -22,15 +22,17 @@ func (s *dimensionService) Get(ctx context.Context, r *scdv1.GetRequest) (*scdv1
 }
 
 func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (*scdv1.LookupResponse, error) {
-	lookups := make([]engine.Lookup, len(r.GetLookups()))
-	for i, l := range r.GetLookups() {
-		asOf, err := timeOr("as_of", l.GetAsOf(), engine.Current)
-		if err != nil {
-			return nil, refuse(engine.InvalidRequest, "lookup %d: %v", i, err)
-		}
-		lookups[i] = engine.Lookup{Key: keyOf(l.GetKey()), AsOf: asOf}
+	var ts times
+	lookups, knownAt := make([]engine.Lookup, len(r.GetLookups())), ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
 	}
-	shape, versions, err := s.engine.Lookup(ctx, r.GetDimension(), lookups)
+	for i, l := range r.GetLookups() {
+		if lookups[i] = (engine.Lookup{Key: keyOf(l.GetKey()), AsOf: ts.asOf(l)}); ts.err != nil {
+			return nil, refuse(engine.InvalidRequest, "lookup %d: %v", i, ts.err)
+		}
+	}
+	shape, versions, err := s.engine.Lookup(ctx, r.GetDimension(), lookups, knownAt)
 	if err != nil {
 		return nil, err
 	}
@@ -39,19 +41,18 @@ func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (
 	}
 	results := make([]*scdv1.LookupResult, len(versions))
 	for i, version := range versions {
-		if results[i] = (&scdv1.LookupResult{Found: version != nil}); version != nil {
-			results[i].Row = versionOf(shape, version)
-		}
+		results[i] = &scdv1.LookupResult{Found: version != nil, Row: versionOf(shape, version)}
 	}
 	return &scdv1.LookupResponse{Columns: columnsOf(shape), Results: results}, nil
 }
 
 func (s *dimensionService) Scan(ctx context.Context, r *scdv1.ScanRequest) (*scdv1.ScanResponse, error) {
-	asOf, err := timeOr("as_of", r.GetAsOf(), engine.Current)
-	if err != nil {
-		return nil, err
+	var ts times
+	asOf, knownAt := ts.asOf(r), ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
 	}
-	page, err := s.engine.Scan(ctx, r.GetDimension(), asOf, engine.Paging{Size: int(r.GetPageSize()), Token: r.GetPageToken()})
+	page, err := s.engine.Scan(ctx, r.GetDimension(), asOf, knownAt, pagingOf(r))
 	if err != nil {
 		return nil, err
 	}
@@ -59,13 +60,13 @@ func (s *dimensionService) Scan(ctx context.Context, r *scdv1.ScanRequest) (*scd
 }
 
 func (s *dimensionService) History(ctx context.Context, r *scdv1.HistoryRequest) (*scdv1.HistoryResponse, error) {
-	from, badFrom := timeOr("from", r.GetFrom(), schema.MinTime)
-	to, badTo := timeOr("to", r.GetTo(), schema.Forever)
-	if err := cmp.Or(badFrom, badTo); err != nil {
-		return nil, err
+	var ts times
+	from, to, knownAt := ts.or("from", r.GetFrom(), schema.MinTime), ts.or("to", r.GetTo(), schema.Forever), ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
 	}
 	query := engine.HistoryQuery{Key: keyOf(r.GetKey()), From: from, To: to}
-	page, err := s.engine.History(ctx, r.GetDimension(), query, engine.Paging{Size: int(r.GetPageSize()), Token: r.GetPageToken()})
+	page, err := s.engine.History(ctx, r.GetDimension(), query, knownAt, pagingOf(r))
 	if err != nil {
 		return nil, err
 	}

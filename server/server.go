@@ -30,14 +30,17 @@ type Options struct {
 	Log *slog.Logger
 	// Sync brings the destinations up to date with one dimension, or with all if it is "".
 	Sync func(ctx context.Context, dimension string) ([]*scdv1.SyncResult, error)
+	// Forget follows an erasure. It returns once no local file of a destination holds the keys.
+	Forget func(ctx context.Context, dimension string) error
 }
 
 // A Server answers on both protocols with the same code.
 type Server struct {
-	log    *slog.Logger
-	health *health.Server
-	grpc   *grpc.Server
-	http   *http.Server
+	log        *slog.Logger
+	health     *health.Server
+	grpc       *grpc.Server
+	http       *http.Server
+	endWatches context.CancelFunc
 }
 
 // New returns a Server for e.
@@ -55,9 +58,11 @@ func New(e *engine.Engine, options Options) (*Server, error) {
 		grpc.StaticStreamWindowSize(4<<20),
 		grpc.StaticConnWindowSize(16<<20),
 	)
-	local := &localConn{interceptor: s.interceptUnary, methods: map[string]localMethod{}}
+	var serving context.Context
+	serving, s.endWatches = context.WithCancel(context.Background())
+	local := &localConn{interceptUnary: s.interceptUnary, interceptStream: s.interceptStream, methods: map[string]localMethod{}}
 	for _, registrar := range []grpc.ServiceRegistrar{s.grpc, local} {
-		scdv1.RegisterDimensionServiceServer(registrar, &dimensionService{engine: e})
+		scdv1.RegisterDimensionServiceServer(registrar, &dimensionService{engine: e, forget: options.Forget, serving: serving})
 		scdv1.RegisterReplicationServiceServer(registrar, &replicationService{engine: e, sync: options.Sync})
 	}
 	for name := range s.grpc.GetServiceInfo() {
@@ -90,6 +95,7 @@ func (s *Server) Serve(grpcListener, httpListener net.Listener) error {
 // Stop takes no more requests and waits for those in flight. When ctx ends it cancels them.
 func (s *Server) Stop(ctx context.Context) {
 	s.health.Shutdown()
+	s.endWatches()
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	var wg sync.WaitGroup
 	wg.Go(s.grpc.GracefulStop)

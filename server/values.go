@@ -27,15 +27,31 @@ func timeOf(t *timestamppb.Timestamp) *schema.Time {
 	return new(instantOf(t))
 }
 
-// timeOr returns a time of a read, or otherwise if it is unset.
-func timeOr(field string, t *timestamppb.Timestamp, otherwise schema.Time) (schema.Time, error) {
-	switch {
-	case t == nil:
-		return otherwise, nil
-	case !t.IsValid():
-		return 0, refuse(engine.InvalidRequest, "%s is outside the years 1 to 9999", field)
+// times reads the times of a read, and keeps the first fault.
+type times struct{ err error }
+
+func (ts *times) or(field string, t *timestamppb.Timestamp, otherwise schema.Time) schema.Time {
+	if t == nil {
+		return otherwise
+	} else if !t.IsValid() && ts.err == nil {
+		ts.err = refuse(engine.InvalidRequest, "%s is outside the years 1 to 9999", field)
 	}
-	return instantOf(t), nil
+	return instantOf(t)
+}
+
+func (ts *times) asOf(r interface{ GetAsOf() *timestamppb.Timestamp }) schema.Time {
+	return ts.or("as_of", r.GetAsOf(), engine.Current)
+}
+
+func (ts *times) knownAt(r interface{ GetKnownAt() *timestamppb.Timestamp }) schema.Time {
+	return ts.or("known_at", r.GetKnownAt(), engine.Current)
+}
+
+func pagingOf(r interface {
+	GetPageSize() int32
+	GetPageToken() string
+}) engine.Paging {
+	return engine.Paging{Size: int(r.GetPageSize()), Token: r.GetPageToken()}
 }
 
 func timestampOf(t schema.Time) *timestamppb.Timestamp {
@@ -121,6 +137,9 @@ func columnsOf(s *schema.Schema) []string {
 }
 
 func versionOf(s *schema.Schema, v *timeline.Version) *scdv1.Version {
+	if v == nil {
+		return nil
+	}
 	values, pointers := make([]scdv1.Value, len(v.Values)), make([]*scdv1.Value, len(v.Values))
 	for i, value := range v.Values {
 		setValue(&values[i], s.Fields[i].Type, value)
@@ -138,6 +157,20 @@ func versionsOf(page *engine.Page) []*scdv1.Version {
 		versions[i] = versionOf(page.Schema, &page.Versions[i])
 	}
 	return versions
+}
+
+func keyMessage(s *schema.Schema, parts []schema.Value) []*scdv1.Value {
+	key := make([]*scdv1.Value, len(parts))
+	for i, part := range parts {
+		key[i] = valueOf(s.KeyColumns[i].Type, part)
+	}
+	return key
+}
+
+func valueOf(t schema.Type, v schema.Value) *scdv1.Value {
+	out := &scdv1.Value{}
+	setValue(out, t, v)
+	return out
 }
 
 var null = &scdv1.Value_Null{}

@@ -52,6 +52,7 @@ func (s *dimensionService) commit(ctx context.Context, dimension string, batch *
 	answer := &scdv1.UpsertResponse{
 		Batch: receipt.Batch, RecordedAt: timestampOf(receipt.RecordedAt), Accepted: uint64(receipt.Accepted),
 		Late: uint64(receipt.Late), Duplicates: uint64(receipt.Duplicates), Conflicts: uint64(receipt.Conflicts),
+		Suppressed: uint64(receipt.Suppressed),
 	}
 	for _, r := range receipt.Rejects {
 		answer.Rejected = append(answer.Rejected, &scdv1.Reject{Index: uint32(r.Index), Column: r.Column, Value: r.Value, Message: r.Message})
@@ -173,6 +174,7 @@ func (s *dimensionService) snapshot(ctx context.Context, next func() (*scdv1.Sna
 	return &scdv1.SnapshotResponse{
 		Batch: r.Batch, RecordedAt: timestampOf(r.RecordedAt), Accepted: uint64(r.Accepted),
 		Inserted: uint64(r.Inserted), Updated: uint64(r.Updated), Unchanged: uint64(r.Unchanged), Deleted: uint64(r.Deleted),
+		Suppressed: uint64(r.Suppressed),
 	}, nil
 }
 

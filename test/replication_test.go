@@ -123,6 +123,8 @@ func TestRealListsAreReplicatedWhileTheyLoad(t *testing.T) {
 	if t.Logf("%d lists, %d versions, %d Snowflake syncs during the load", len(files), versions, syncs); versions != 4337 || syncs == 0 {
 		t.Fail()
 	}
+	mendTheBadList(t, p)
+	s.syncAndCompare(p)
 }
 
 // readList drops the cells that have no header.

@@ -2,9 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -17,37 +16,41 @@ import (
 func newApply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply FILE...",
-		Short: "Create dimensions from definitions in YAML or JSON",
-		Long: "Creates the dimensions that the files define. A file holds one definition, a list, or several\n" +
-			"YAML documents; - is standard input. All are checked before any is created, and repeating changes nothing.",
-		Example: "  scd apply examples/suppliers.yaml",
+		Short: "Create or alter dimensions from definitions in YAML or JSON",
+		Long: "Makes the dimensions as the files define them. A file holds one definition, a list, or several YAML\n" +
+			"documents; - is standard input. All are checked before any is applied, and repeating changes nothing.",
+		Example: "  scd apply examples/suppliers.yaml --dry-run",
 		Args:    args(cobra.MinimumNArgs(1)),
 	}
-	dryRun := cmd.Flags().Bool("dry-run", false, "check the definitions and create nothing")
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the plan, and change nothing")
+	allowDrop := cmd.Flags().Bool("allow-drop", false, "consent to dropping columns and removing versions")
 	return asClient(cmd, func(ctx context.Context, c *client, files []string) error {
 		definitions, err := c.readAll(files)
 		if err != nil {
 			return err
 		}
-		answers, err := c.applyAll(ctx, definitions, true)
-		if err == nil && !*dryRun {
-			answers, err = c.applyAll(ctx, definitions, false)
-		}
+		answers, err := c.applyAll(ctx, definitions, true, *allowDrop)
 		if err != nil {
 			return err
 		}
-		return c.printApplied(answers, *dryRun)
+		lacking := slices.IndexFunc(answers, (*scdv1.ApplyDimensionResponse).GetNeedsAllowDrop)
+		if *dryRun {
+			return c.printApplied(answers, true)
+		} else if lacking >= 0 && !*allowDrop {
+			return errors.Join(c.printApplied(answers, true), fmt.Errorf(
+				"%s: the plan drops a column or removes versions, so nothing was applied: add --allow-drop if that is meant (to rename a column, use renamed_from)",
+				definitions[lacking].place))
+		}
+		if answers, err = c.applyAll(ctx, definitions, false, *allowDrop); err != nil {
+			return err
+		}
+		return c.printApplied(answers, false)
 	})
 }
 
 func (c *client) readAll(files []string) (all []definition, err error) {
 	for _, file := range files {
-		var text []byte
-		if file == "-" {
-			text, err = io.ReadAll(c.in)
-		} else {
-			text, err = os.ReadFile(file)
-		}
+		text, err := c.readFile(file)
 		if err != nil {
 			return nil, err
 		}
@@ -71,9 +74,11 @@ func (c *client) readAll(files []string) (all []definition, err error) {
 	return all, nil
 }
 
-func (c *client) applyAll(ctx context.Context, definitions []definition, dryRun bool) (answers []*scdv1.ApplyDimensionResponse, err error) {
+func (c *client) applyAll(ctx context.Context, definitions []definition, dryRun, allowDrop bool) (answers []*scdv1.ApplyDimensionResponse, err error) {
 	for _, d := range definitions {
-		answer, err := c.dimensions.ApplyDimension(ctx, &scdv1.ApplyDimensionRequest{Dimension: d.GetName(), Definition: d.Definition, DryRun: dryRun})
+		answer, err := c.dimensions.ApplyDimension(ctx, &scdv1.ApplyDimensionRequest{
+			Dimension: d.GetName(), Definition: d.Definition, DryRun: dryRun, AllowDrop: allowDrop,
+		})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", d.place, err)
 		}
@@ -91,15 +96,34 @@ func (c *client) printApplied(answers []*scdv1.ApplyDimensionResponse, dryRun bo
 		_, err := c.out.Write(append(b[:len(b)-1], "]}\n"...))
 		return err
 	}
-	var rows [][]string
 	for _, answer := range answers {
-		outcome := "unchanged"
-		if answer.GetCreated() && dryRun {
-			outcome = "would be created"
-		} else if answer.GetCreated() {
-			outcome = "created"
+		rows := [][]string{{answer.GetDefinition().GetName(), outcomeOf(answer, dryRun)}}
+		for _, step := range answer.GetPlan() {
+			rows = append(rows, []string{"  " + step})
 		}
-		rows = append(rows, []string{answer.GetDefinition().GetName(), outcome})
+		err := printTable(c.out, rows)
+		if err == nil && answer.GetImpact() != nil {
+			err = c.printImpact(answer.GetImpact(), answer.GetColumns())
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return printTable(c.out, rows)
+	return nil
+}
+
+func outcomeOf(answer *scdv1.ApplyDimensionResponse, dryRun bool) string {
+	outcome := "altered"
+	switch {
+	case answer.GetCreated():
+		outcome = "created"
+	case len(answer.GetPlan()) == 0:
+		return "unchanged"
+	case dryRun && answer.GetNeedsAllowDrop():
+		outcome += ", which needs --allow-drop"
+	}
+	if dryRun {
+		return "would be " + outcome
+	}
+	return outcome
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
@@ -28,15 +29,16 @@ type client struct {
 	in          io.Reader
 	out         io.Writer
 	json        bool
+	address     string
 }
 
 // asClient gives cmd the client flags, and has it call run.
 func asClient(cmd *cobra.Command, run func(ctx context.Context, c *client, args []string) error) *cobra.Command {
 	var c client
-	address := cmd.Flags().String("server", defaultServer, "the server's gRPC `address`")
+	cmd.Flags().StringVar(&c.address, "server", defaultServer, "the server's gRPC `address`")
 	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON, as the HTTP API does")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		conn, err := grpc.NewClient(*address,
+		conn, err := grpc.NewClient(c.address,
 			grpc.WithTransportCredentials(insecure.NewCredentials()),
 			grpc.WithDisableServiceConfig(), // no DNS look-up beyond the address
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
@@ -53,16 +55,28 @@ func asClient(cmd *cobra.Command, run func(ctx context.Context, c *client, args 
 	return cmd
 }
 
-// plainErrors leaves only the message of a status.
 func plainErrors(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
-	switch st := status.Convert(invoke(ctx, method, request, reply, conn, options...)); {
+	return plainError(conn.Target(), invoke(ctx, method, request, reply, conn, options...))
+}
+
+// plainError leaves only the message of a status.
+func plainError(address string, err error) error {
+	switch st := status.Convert(err); {
 	case st.Code() == codes.OK:
 		return nil
 	case st.Code() == codes.Unavailable && len(st.Details()) == 0:
-		return fmt.Errorf("no answer from %s: start `scd serve`, or give its gRPC address with --server (%s)", conn.Target(), st.Message())
+		return fmt.Errorf("no answer from %s: start `scd serve`, or give its gRPC address with --server (%s)", address, st.Message())
 	default:
 		return errors.New(st.Message())
 	}
+}
+
+// readFile takes - for standard input.
+func (c *client) readFile(name string) ([]byte, error) {
+	if name == "-" {
+		return io.ReadAll(c.in)
+	}
+	return os.ReadFile(name)
 }
 
 func (c *client) printJSON(m proto.Message) error {
@@ -91,3 +105,15 @@ func (f *timeFlag) Set(text string) (err error) {
 
 func (*timeFlag) String() string { return "" }
 func (*timeFlag) Type() string   { return "time" }
+
+func asOfFlag(cmd *cobra.Command) *timeFlag {
+	f := &timeFlag{}
+	cmd.Flags().Var(f, "as-of", "a date or an RFC 3339 time (default: the current row)")
+	return f
+}
+
+func knownAtFlag(cmd *cobra.Command) *timeFlag {
+	f := &timeFlag{}
+	cmd.Flags().Var(f, "known-at", "answer from the batches that stood at this time (default: now)")
+	return f
+}

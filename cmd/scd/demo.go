@@ -123,7 +123,7 @@ var (
 )
 
 func (x example) load(ctx context.Context, e *engine.Engine) error {
-	if _, _, err := e.Apply(ctx, x.definition, false); err != nil {
+	if _, err := e.Apply(ctx, x.definition, engine.ApplyOptions{}); err != nil {
 		return err
 	}
 	batch := &engine.Batch{Labels: engine.Labels{RequestID: "demo", Tag: "demo"}}

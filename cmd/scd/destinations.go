@@ -28,7 +28,7 @@ func (c *config) targets(scratch string) (targets []replicate.Target, err error)
 		if err != nil {
 			return nil, err
 		}
-		targets = append(targets, replicate.Target{Name: "parquet", Destination: d, Interval: cmp.Or(c.Parquet.Interval, parquetInterval)})
+		targets = append(targets, replicate.Target{Name: "parquet", Destination: d, Interval: cmp.Or(c.Parquet.Interval, parquetInterval), Local: true})
 	}
 	if c.Snowflake != nil {
 		d, err := c.Snowflake.open(scratch)

@@ -9,7 +9,6 @@ import (
 )
 
 func newGet() *cobra.Command {
-	var asOf timeFlag
 	cmd := &cobra.Command{
 		Use:     "get DIMENSION KEY...",
 		Short:   "Show a key's row, now or as of a time",
@@ -17,14 +16,14 @@ func newGet() *cobra.Command {
 		Example: "  scd get customers 452 --as-of 2025-02-15",
 		Args:    args(cobra.MinimumNArgs(2)),
 	}
-	cmd.Flags().Var(&asOf, "as-of", "a date or an RFC 3339 time (default: the current row)")
+	asOf, knownAt := asOfFlag(cmd), knownAtFlag(cmd)
 	return asClient(cmd, func(ctx context.Context, c *client, args []string) error {
-		answer, err := c.dimensions.Get(ctx, &scdv1.GetRequest{Dimension: args[0], Key: keyOf(args[1:]), AsOf: asOf.time})
+		answer, err := c.dimensions.Get(ctx, &scdv1.GetRequest{Dimension: args[0], Key: keyOf(args[1:]), AsOf: asOf.time, KnownAt: knownAt.time})
 		if err != nil {
 			return err
 		} else if c.json {
 			return c.printJSON(answer)
 		}
-		return printTable(c.out, versionRows(answer.GetColumns(), []*scdv1.Version{answer.GetRow()}))
+		return printTable(c.out, versionRows([]*scdv1.Version{answer.GetRow()}, answer.GetColumns()))
 	})
 }

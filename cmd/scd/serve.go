@@ -120,7 +120,7 @@ func listen(ctx context.Context, flag, address string) (net.Listener, error) {
 }
 
 func (s *service) run(ctx context.Context) error {
-	api, err := server.New(s.engine, server.Options{Log: s.log, Sync: syncFor(s.replicator)})
+	api, err := server.New(s.engine, server.Options{Log: s.log, Sync: syncFor(s.replicator), Forget: s.replicator.Forget})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
@@ -27,7 +28,7 @@ func printTable(w io.Writer, rows [][]string) error {
 }
 
 // versionRows returns a header and a row for each version.
-func versionRows(columns []string, versions []*scdv1.Version) [][]string {
+func versionRows(versions []*scdv1.Version, columns []string) [][]string {
 	rows := [][]string{slices.Concat([]string{"valid_from", "valid_to"}, columns)}
 	anyDeleted := slices.ContainsFunc(versions, (*scdv1.Version).GetDeleted)
 	if anyDeleted {
@@ -70,3 +71,32 @@ func showValue(v *scdv1.Value) string {
 	}
 	return text
 }
+
+// showText is showValue for a label, which may be empty.
+func showText(text string) string {
+	if text == "" {
+		return "-"
+	}
+	return showValue(&scdv1.Value{Kind: &scdv1.Value_String_{String_: text}})
+}
+
+func showKey(key []*scdv1.Value) string {
+	parts := make([]string, len(key))
+	for i, part := range key {
+		parts[i] = showValue(part)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// showCells spells the values that are set, as in "a=1, b=null".
+func showCells(values []*scdv1.Value, columns []string) string {
+	var cells []string
+	for i, v := range values {
+		if v.GetKind() != nil {
+			cells = append(cells, columns[i]+"="+showValue(v))
+		}
+	}
+	return strings.Join(cells, ", ")
+}
+
+func count(n uint64, thing string) string { return english.Plural(int(n), thing, "") }

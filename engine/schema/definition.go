@@ -26,6 +26,10 @@ type Definition struct {
 	Order       Order       `json:"order"`
 	// MaxFuture is how far ahead of the clock a change may be dated, as in "24h" or "7d".
 	MaxFuture string `json:"max_future"`
+	// Retain is how long history is kept, as in "400d". If empty, for ever.
+	Retain string `json:"retain,omitempty"`
+	// Width is how many column IDs have been given out, and so the length of a Row.
+	Width int `json:"width"`
 }
 
 // A Column is one column of a Definition.
@@ -39,6 +43,10 @@ type Column struct {
 	SCD int `json:"scd"`
 	// Nulls overrides the dimension's setting.
 	Nulls Nulls `json:"nulls,omitempty"`
+	// Required refuses a change that sets the column to null.
+	Required bool `json:"required,omitempty"`
+	// RenamedFrom is the column's former name. It is stored, so that a repeat renames nothing.
+	RenamedFrom string `json:"renamed_from,omitempty"`
 }
 
 // Nulls says what a null in an upsert means.
@@ -105,18 +113,18 @@ func Define(d Definition) (*Schema, error) {
 	if err := d.check(); err != nil {
 		return nil, err
 	}
-	next := 0
+	d.Width = 0
 	for i := range d.Columns {
 		c := &d.Columns[i]
 		if c.Nulls == d.Nulls {
 			c.Nulls = ""
 		}
 		if slices.Contains(d.Key, c.Name) {
-			c.ID, c.SCD, c.Nulls = 0, 2, ""
+			c.ID, c.SCD, c.Nulls, c.Required = 0, 2, "", false
 			continue
 		}
-		c.ID = next
-		next++
+		c.ID = d.Width
+		d.Width++
 	}
 	s, err := Compile(d)
 	if err != nil {
@@ -181,8 +189,8 @@ func oneOf[T comparable](setting string, value T, allowed ...T) error {
 	return fmt.Errorf("%s: %s is not one of %v", setting, quote.Text(fmt.Sprint(value)), allowed)
 }
 
-// parseMaxFuture reads a Go duration, or a number of days as in "7d", as microseconds.
-func parseMaxFuture(text string) (Time, error) {
+// parseDuration reads a Go duration, or a number of days as in "7d", as microseconds.
+func parseDuration(setting, text string) (Time, error) {
 	if days, ok := strings.CutSuffix(text, "d"); ok {
 		if n, err := strconv.ParseUint(days, 10, 24); err == nil {
 			return Time(n) * day, nil
@@ -190,5 +198,5 @@ func parseMaxFuture(text string) (Time, error) {
 	} else if d, err := time.ParseDuration(text); err == nil && d >= 0 {
 		return Time(d.Microseconds()), nil
 	}
-	return 0, fmt.Errorf("max_future: %s is not a duration such as 90m, 24h or 7d", quote.Text(text))
+	return 0, fmt.Errorf("%s: %s is not a duration such as 90m, 24h or 7d", setting, quote.Text(text))
 }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"iter"
+	"slices"
 
 	"github.com/scd/scd/internal/wire"
 )
@@ -43,15 +44,19 @@ func (r Row) Set(cells Cells) {
 	}
 }
 
-// Holds reports whether Set would leave r as it is.
-func (r Row) Holds(cells Cells) bool {
+// Equals reports whether r has the values of cells, and is null elsewhere.
+func (r Row) Equals(cells Cells) bool {
+	next := 0
 	for id, v := range cells.All() {
-		if id < len(r) && r[id] != v {
+		if id >= len(r) || r[id] != v || !r[next:id].isNull() {
 			return false
 		}
+		next = id + 1
 	}
-	return true
+	return r[next:].isNull()
 }
+
+func (r Row) isNull() bool { return !slices.ContainsFunc(r, func(v Value) bool { return v != "" }) }
 
 // AppendDelta appends the Cells that turn base into r. A nil base is a row of nulls.
 func (r Row) AppendDelta(b []byte, base Row) []byte {

@@ -2,10 +2,9 @@ package schema
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"slices"
-
-	"github.com/scd/scd/internal/quote"
+	"strconv"
 )
 
 // A Schema is a checked Definition with what is worked out from it. It is never modified.
@@ -18,12 +17,11 @@ type Schema struct {
 	// Fields are the columns that readers see: as defined, each type 3 and type 6
 	// column followed by its previous_ or current_ one.
 	Fields []Field
-	// Width is the length of a Row.
-	Width int
-	// Horizon is MaxFuture in microseconds.
-	Horizon Time
+	// Lead is MaxFuture in microseconds. Retention is Retain, or zero.
+	Lead, Retention Time
 
 	byName map[string]int
+	types  []Type // by column ID; zero where the column was dropped
 }
 
 // A Field is a column as readers see it.
@@ -33,6 +31,17 @@ type Field struct {
 	Source Source
 	// Index is the place in the key for FromKey, and otherwise the column's ID.
 	Index int
+	// Prefix starts the name of a field that is worked out from another.
+	Prefix string
+}
+
+// Identity is the same for a field in all of a dimension's definitions, whatever its name,
+// and is never another field's.
+func (f *Field) Identity() string {
+	if f.Source == FromKey {
+		return "key_" + strconv.Itoa(f.Index)
+	}
+	return f.Prefix + strconv.Itoa(f.Index)
 }
 
 // A Source says where a version takes a field's value from.
@@ -48,29 +57,35 @@ const (
 )
 
 // Compile returns the Schema of a definition that Define has once returned.
-func Compile(d Definition) (*Schema, error) {
-	horizon, err := parseMaxFuture(d.MaxFuture)
-	if err != nil {
+func Compile(d Definition) (_ *Schema, err error) {
+	s := &Schema{Definition: d, KeyColumns: make([]Column, len(d.Key)), byName: map[string]int{}, types: make([]Type, d.Width)}
+	if s.Lead, err = parseDuration("max_future", d.MaxFuture); err != nil {
 		return nil, err
 	}
-	s := &Schema{Definition: d, Horizon: horizon, KeyColumns: make([]Column, len(d.Key)), byName: map[string]int{}}
+	if d.Retain != "" {
+		if s.Retention, err = parseDuration("retain", d.Retain); err != nil {
+			return nil, err
+		} else if s.Retention == 0 {
+			return nil, errors.New("retain: it must be above zero; leave it out to keep history for ever")
+		}
+	}
 	for _, c := range d.Columns {
 		s.byName[c.Name] = len(s.Fields)
 		if part := slices.Index(d.Key, c.Name); part >= 0 {
 			s.KeyColumns[part] = c
-			s.Fields = append(s.Fields, Field{c.Name, c.Type, FromKey, part})
+			s.Fields = append(s.Fields, Field{c.Name, c.Type, FromKey, part, ""})
 			continue
 		}
 		s.Stored = append(s.Stored, c)
 		s.Fields = append(s.Fields, d.fieldsOf(c)...)
-		s.Width = max(s.Width, c.ID+1)
+		s.types[c.ID] = c.Type
 	}
 	slices.SortFunc(s.Stored, func(a, b Column) int { return a.ID - b.ID })
 	return s, nil
 }
 
 func (d *Definition) fieldsOf(c Column) []Field {
-	field := func(prefix string, source Source) Field { return Field{prefix + c.Name, c.Type, source, c.ID} }
+	field := func(prefix string, source Source) Field { return Field{prefix + c.Name, c.Type, source, c.ID, prefix} }
 	switch {
 	case c.SCD == 0:
 		return []Field{field("", FromFirst)}
@@ -94,29 +109,3 @@ func (s *Schema) Field(name string) *Field {
 
 // IgnoresNulls reports whether a null in an upsert leaves the column unchanged.
 func (s *Schema) IgnoresNulls(c *Column) bool { return cmp.Or(c.Nulls, s.Nulls) == NullsIgnore }
-
-// Difference describes one way in which other differs from s, or returns "" if they mean the same.
-func (s *Schema) Difference(other *Schema) string {
-	for _, setting := range []struct {
-		name string
-		same bool
-	}{
-		{"the key", slices.Equal(s.Key, other.Key)},
-		{"nulls", s.Nulls == other.Nulls},
-		{"hard_deletes", s.HardDeletes == other.HardDeletes},
-		{"type1", s.Type1 == other.Type1},
-		{"order", s.Order == other.Order},
-		{"max_future", s.Horizon == other.Horizon},
-		{"the number of columns", len(s.Columns) == len(other.Columns)},
-	} {
-		if !setting.same {
-			return setting.name + " differs"
-		}
-	}
-	for i, c := range s.Columns {
-		if c != other.Columns[i] {
-			return fmt.Sprintf("column %s differs", quote.Text(c.Name))
-		}
-	}
-	return ""
-}

@@ -14,8 +14,8 @@ import (
 )
 
 var (
-	// ErrConflict reports that a commit's guard has changed. Nothing was written, and
-	// the caller starts again from a new view.
+	// ErrConflict reports that a commit's guard has changed, or that a purge has overtaken
+	// a view. Nothing was written, and the caller starts again from a new view.
 	ErrConflict = errors.New("the store has changed since it was read")
 	// ErrDamaged reports a record that is not what was written.
 	ErrDamaged = wire.ErrDamaged
@@ -40,7 +40,7 @@ const (
 
 // The tables of a dimension.
 const (
-	// Definitions holds the dimension's definition.
+	// Definitions holds each definition that the dimension has had, and its secret.
 	Definitions Table = iota + Dropped + 1
 	// Heads maps a key to its id and its recent changes.
 	Heads
@@ -54,8 +54,17 @@ const (
 	Sweeps
 	// Requests maps the hash of a request id to the first answer.
 	Requests
-	// Staged holds the changes of a sweep until they are applied.
+	// Staged holds the work of a batch that takes several commits, until it is done.
 	Staged
+	// Tags lists the batches that have each tag.
+	Tags
+	// Erased maps the keyed hash of an erased key to the time up to which it is suppressed.
+	Erased
+	// Spent lists the ids of keys that retention has removed, until their traces are purged.
+	Spent
+
+	// FirstTable and LastTable bound them.
+	FirstTable, LastTable = Definitions, Spent
 )
 
 // A Space is one table of one dimension.
@@ -84,6 +93,12 @@ type Commit struct {
 	Writes []Write
 }
 
+// A Span is the names in a space that start with a prefix.
+type Span struct {
+	Space
+	Prefix string
+}
+
 // A Store is safe for concurrent use.
 type Store interface {
 	// Identity tells this store from every other, for as long as its data lasts.
@@ -93,6 +108,12 @@ type Store interface {
 	// Commit returns nil once all of c is durable. No view sees any of it earlier, and
 	// none ever sees a part. After an error other than ErrConflict the outcome is unknown.
 	Commit(ctx context.Context, c Commit) error
+	// Purge returns once no file of the store holds a name or a value that the spans have ever
+	// had. Their records must all be deleted, and none may be written meanwhile. If it is cut
+	// short, deleted records may be back until it is called again.
+	//
+	// Commits may wait for it. Older views of the spans' dimensions may report ErrConflict.
+	Purge(ctx context.Context, spans []Span) error
 	// Close waits for open views and commits in flight.
 	Close() error
 }

@@ -21,27 +21,26 @@ type Update struct {
 }
 
 // Apply adds changes, given in order of arrival, and tells note what is remarkable about
-// each. model is the key's model from now on: its own, or one with the sweep that the
-// changes come from. It reorders changes.
+// each. model is the key's model from now on: its own, or one with the sweep or the revert
+// that the changes come from. It reorders changes.
 func (t Timeline) Apply(buffer []byte, model *Model, changes []Change, note func(Position, Remark)) (Update, error) {
 	defer t.borrow().release()
-	head, err := t.head()
+	r := rewrite{Timeline: t, model: model, update: Update{Head: buffer, Since: schema.Forever}}
+	err := r.begin()
 	if err != nil {
 		return Update{}, err
 	}
-	r := rewrite{Timeline: t, model: model, oldHead: head, update: Update{Head: buffer, Since: schema.Forever}}
-	r.remarks = t.Model.remarks(head, changes, note)
+	r.remarks = t.Model.remarks(r.oldHead, changes, note)
 	slices.SortFunc(changes, func(a, b Change) int { return model.compare(a.Position, b.Position) })
+	if len(changes) == 0 && r.anew {
+		r.store(r.oldHead, r.steps(r.oldHead))
+	}
 	for len(changes) > 0 {
 		if changes, err = r.stretch(changes); err != nil {
 			return Update{}, err
 		}
 	}
-	if len(r.update.Head) == len(buffer) {
-		r.update.Head = append(r.update.Head, t.Head...)
-	}
-	r.update.Edits = slices.DeleteFunc(r.update.Edits, func(e Edit) bool { return e.Was == e.Value })
-	return r.update, nil
+	return r.end(len(buffer)), nil
 }
 
 // A rewrite reads the key as it is stored and gathers the update.
@@ -49,25 +48,70 @@ type rewrite struct {
 	Timeline
 	model   *Model
 	oldHead *segment
+	// anew is set if the stored states are of no use. oldHead then holds every change.
+	anew    bool
 	remarks remarks
 	update  Update
 	edited  map[string]int // index in update.Edits by name
 }
 
+func (r *rewrite) begin() (err error) {
+	if r.oldHead, err = r.head(); err != nil {
+		return err
+	}
+	if r.anew = r.Former != nil || r.oldHead.base.hasLives != r.model.usesLives; !r.anew {
+		return nil
+	}
+	if r.oldHead.base.at != r.start() {
+		for name := ""; ; {
+			record, err := r.Archive.Seek(name)
+			if err != nil {
+				return err
+			} else if record.Name == "" {
+				break
+			}
+			r.edit(record.Name).Was, name = record.Value, record.Name+"\x00"
+		}
+	}
+	r.oldHead, err = r.join(r.oldHead)
+	return err
+}
+
+// end completes the update, whose head was given a prefix of this length.
+func (r *rewrite) end(prefix int) Update {
+	if len(r.update.Head) == prefix {
+		r.update.Head = append(r.update.Head, r.Head...)
+	}
+	r.update.Edits = slices.DeleteFunc(r.update.Edits, func(e Edit) bool { return e.Was == e.Value })
+	return r.update
+}
+
+func (r *rewrite) steps(seg *segment) int {
+	f := r.model.fold(r.arena, &seg.base)
+	f.run(seg.changes, seg.end)
+	return f.steps
+}
+
 // stretch rewrites from the segment of the first change until a segment ends as it did
-// before, and returns the changes past that segment. It folds the old and the new changes
-// side by side, to learn where to stop and which versions differ.
+// before, and returns the changes past that segment.
 func (r *rewrite) stretch(changes []Change) ([]Change, error) {
 	seg, err := r.segmentAt(r.oldHead, changes[0].Position)
 	if err != nil {
 		return nil, err
 	}
-	base, rawBase := seg.base, seg.rawBase
-	now := r.model.fold(r.arena, &base)
+	now := r.model.fold(r.arena, &seg.base)
 	folded := len(seg.changes) - len(now.run(seg.changes, changes[0].justBefore()))
 	was := r.Model.fold(r.arena, &now.state)
 	before, after := was.record(r.arena, first.Time, last.Time), now.record(r.arena, first.Time, last.Time)
+	changes, err = r.refold(seg, seg.base, seg.rawBase, was, now, folded, changes)
+	r.update.Since = min(r.update.Since, r.model.firstDifference(before, after))
+	return changes, err
+}
 
+// refold folds the old and the new changes side by side, from seg until both end a segment in
+// one state, and stores the new segments. base is seg's new one. Both folds have taken the
+// first few of its changes.
+func (r *rewrite) refold(seg *segment, base state, rawBase string, was, now *fold, folded int, changes []Change) (_ []Change, err error) {
 	for {
 		var merged []Change
 		merged, changes = r.merge(seg, base.listing, changes)
@@ -78,18 +122,16 @@ func (r *rewrite) stretch(changes []Change) ([]Change, error) {
 		}
 		r.store(&segment{base: base, rawBase: rawBase, changes: merged, end: seg.end}, now.steps)
 		if seg.isHead() {
-			break
+			return changes, nil
 		}
 		if rawBase = now.encode(); rawBase == was.encode() {
-			break
+			return changes, nil
 		}
 		if seg, err = r.segmentAfter(r.oldHead, seg); err != nil {
 			return nil, err
 		}
 		base, folded, now.steps = now.clone(r.arena), 0, 0
 	}
-	r.update.Since = min(r.update.Since, r.model.firstDifference(before, after))
-	return changes, nil
 }
 
 // merge returns the segment's changes with those that belong in it, and the others.
@@ -105,8 +147,11 @@ func (r *rewrite) merge(seg *segment, inForce listing, changes []Change) (merged
 			c, changes = changes[0], changes[1:]
 			r.remarks.on(&c, merged)
 		}
+		if n := len(merged); c.Op == mark && n > 0 && merged[n-1].Position == c.Position {
+			merged[n-1].Reverted = c.Reverted
+		}
 		l, fromSnapshot := c.listing()
-		if c.Op == truncated || (fromSnapshot && l == inForce) {
+		if c.Op == truncated || c.Op == mark || (fromSnapshot && l == inForce) {
 			continue
 		}
 		if fromSnapshot {

@@ -8,11 +8,12 @@ import (
 // A stored segment is its base state, empty for a key's first, and then its changes.
 //
 // A change is a byte with the op and the flags below; its time less that of the change
-// before; its sequence, batch and index; its cells; and its version id.
+// before; its sequence, batch and index; its cells; its version id; and what reverted it.
 const (
 	opMask       = 0x07
 	hasSequence  = 0x08
 	hasVersionID = 0x10
+	isReverted   = 0x20
 )
 
 // AppendChanges appends changes in their stored form.
@@ -20,7 +21,7 @@ func AppendChanges(b []byte, changes []Change) []byte {
 	var previous schema.Time
 	for i := range changes {
 		c := &changes[i]
-		b = append(b, byte(c.Op)|flag(c.Sequence != 0, hasSequence)|flag(c.VersionID != "", hasVersionID))
+		b = append(b, byte(c.Op)|flag(c.Sequence != 0, hasSequence)|flag(c.VersionID != "", hasVersionID)|flag(c.Reverted != 0, isReverted))
 		b = wire.AppendInt(b, int64(c.Time-previous))
 		if c.Sequence != 0 {
 			b = wire.AppendUint(b, c.Sequence)
@@ -29,6 +30,9 @@ func AppendChanges(b []byte, changes []Change) []byte {
 		b = wire.AppendString(b, c.Cells)
 		if c.VersionID != "" {
 			b = wire.AppendString(b, c.VersionID)
+		}
+		if c.Reverted != 0 {
+			b = wire.AppendUint(b, c.Reverted)
 		}
 		previous = c.Time
 	}
@@ -49,6 +53,9 @@ func DecodeChanges(changes []Change, stored string) ([]Change, error) {
 		c.Batch, c.Index, c.Cells = r.Uint(), uint32(r.Uint()), schema.Cells(r.Text())
 		if flags&hasVersionID != 0 {
 			c.VersionID = r.Text()
+		}
+		if flags&isReverted != 0 {
+			c.Reverted = r.Uint()
 		}
 		changes, previous = append(changes, c), c.Time
 	}
@@ -89,11 +96,12 @@ const (
 	isLive   = 0x04
 	isEnded  = 0x08
 	isListed = 0x10
+	hasLives = 0x20
 )
 
 // encode returns equal strings for equal states.
 func (s *state) encode() string {
-	b := []byte{byte(s.span.kind) | flag(s.live, isLive) | flag(s.ended, isEnded) | flag(s.listing.listed, isListed)}
+	b := []byte{byte(s.span.kind) | flag(s.live, isLive) | flag(s.ended, isEnded) | flag(s.listing.listed, isListed) | flag(s.hasLives, hasLives)}
 	b = wire.AppendInt(b, int64(s.at.Time))
 	// Most chunks end at the last of a tie, which the added one turns into zeros.
 	b = wire.AppendUint(wire.AppendUint(wire.AppendUint(b, s.at.Sequence), s.at.Batch+1), uint64(s.at.Index+1))
@@ -114,6 +122,7 @@ func (s *state) decode(stored string) error {
 	r := wire.NewReader(stored)
 	flags := r.Byte()
 	s.span.kind, s.live, s.ended = spanKind(flags&kindMask), flags&isLive != 0, flags&isEnded != 0
+	s.hasLives = flags&hasLives != 0
 	s.at = Position{schema.Time(r.Int()), r.Uint(), r.Uint() - 1, uint32(r.Uint()) - 1}
 	s.instant = s.at.Time - schema.Time(r.Int())
 	s.span.from = s.at.Time - schema.Time(r.Int())

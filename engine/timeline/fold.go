@@ -20,6 +20,10 @@ type state struct {
 	// As things stood at the end of the instant before.
 	span span
 	life life
+
+	// hasLives is the usesLives of the model that stored the key. It can lag, because adding
+	// a column rewrites nothing; the key is then null in all columns that need a life.
+	hasLives bool
 }
 
 // A span is a version or a gap that has started. Spans follow each other without a break.
@@ -48,7 +52,7 @@ type life struct {
 // newState leaves out the kept values if no column has any.
 func (m *Model) newState(a *arena) state {
 	row := func() schema.Row { return a.values.room(m.schema.Width)[:m.schema.Width] }
-	s := state{at: first, instant: first.Time, span: span{from: first.Time}, row: row(), life: life{row: row()}}
+	s := state{at: first, instant: first.Time, span: span{from: first.Time}, row: row(), life: life{row: row()}, hasLives: m.usesLives}
 	if m.usesLives {
 		s.life.kept = row()
 	}
@@ -102,36 +106,43 @@ func (f *fold) peek(changes []Change, until Position) (step *Change, rest []Chan
 	if len(changes) > 0 && f.compare(changes[0].Position, until) <= 0 {
 		step, rest, until = &changes[0], changes[1:], changes[0].justBefore()
 	}
-	if p, found := f.next(f.sweeps.truncates, f.at); found && f.live && f.compare(p, until) <= 0 {
-		f.implied = Change{Position: p, Op: truncated}
-		step, rest, until = &f.implied, changes, p
+	if s := f.next(f.sweeps.truncates, f.at); s != nil && f.live && f.compare(s.Position, until) <= 0 {
+		f.implied = Change{Position: s.Position, Op: truncated}
+		step, rest, until = &f.implied, changes, s.Position
 	}
-	if p, found := f.next(f.sweeps.snapshots, f.at); found && f.compare(p, until) <= 0 {
-		repeat := f.listing.changeAt(p)
-		if effect := f.effect(&f.state, &repeat); effect != Absent && effect != Unchanged {
+	// After a snapshot without an effect, only one that sets more columns can have any.
+	for s := f.next(f.sweeps.snapshots, f.at); s != nil && f.compare(s.Position, until) <= 0; s = s.wider {
+		repeat := f.listing.changeAt(s.Position)
+		if effect := f.effect(&f.state, &repeat, s.Width); effect != Absent && effect != Unchanged {
 			f.implied = repeat
-			step, rest = &f.implied, changes
+			return &f.implied, changes
 		}
 	}
 	return step, rest
 }
 
-func (f *fold) apply(c *Change) {
+// apply takes a step, and reports whether it counted as a change of the key.
+func (f *fold) apply(c *Change) bool {
 	f.steps++
+	counts, width := f.stands(c.Batch, c.Reverted), 0
 	if l, ok := c.listing(); ok {
-		// The sweeps before this one still go by the old listing.
+		// The sweeps before this one still go by the old listing. The new one holds for
+		// those after it even if this snapshot does not stand.
 		f.pass(c.justBefore())
 		f.listing = l
-		if !f.speaks(l) {
-			f.pass(c.Position)
-			return
+		s := f.next(f.sweeps.snapshots, f.at)
+		if counts = s != nil && s.Position == c.Position && f.speaks(l); counts && l.listed {
+			width = s.Width
 		}
 	}
-	f.pass(c.Position)
+	if f.pass(c.Position); !counts {
+		return false
+	}
 	f.advance(c.Time)
 	switch c.Op {
 	case Upsert, Replace, listed:
 		f.live = true
+		clear(f.row[:width])
 		f.row.Set(c.Cells)
 		if c.VersionID != "" {
 			f.versionID = c.VersionID
@@ -142,6 +153,7 @@ func (f *fold) apply(c *Change) {
 			clear(f.row)
 		}
 	}
+	return true
 }
 
 // pass moves to p over sweeps that have no effect on the row. In sequence order their

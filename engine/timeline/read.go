@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
@@ -72,6 +73,9 @@ func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Vers
 	if err != nil {
 		return err
 	}
+	if t.Floor != nil {
+		from = max(from, t.Floor.Horizon-1)
+	}
 	var whole *life // the life of the last version, as it stands at its end
 	for at := from; at < to; {
 		seg, err := t.segmentClosing(head, at)
@@ -83,7 +87,7 @@ func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Vers
 		f.complete(seg.changes, seg.end)
 		for i := range seen.versions {
 			v := &seen.versions[i]
-			if !m.usesLives || v.kind == deletedVersion {
+			if !m.usesLives || !head.base.hasLives || v.kind == deletedVersion {
 				whole = &v.life
 			} else if whole == nil || whole.from != v.life.from {
 				if whole, err = t.wholeLife(head, seen, v.life.from); err != nil {
@@ -104,7 +108,7 @@ func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Vers
 
 // wholeLife returns the life that started at from, as it stands at its end.
 func (t Timeline) wholeLife(head *segment, seen *recording, from schema.Time) (*life, error) {
-	if i := slices.IndexFunc(seen.lives, func(l life) bool { return l.from == from }); i >= 0 {
+	if i, ok := slices.BinarySearchFunc(seen.lives, from, func(l life, t schema.Time) int { return cmp.Compare(l.from, t) }); ok {
 		return &seen.lives[i], nil
 	}
 	if head.base.span.kind == liveVersion && head.base.life.from == from {

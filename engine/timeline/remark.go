@@ -35,7 +35,7 @@ func (m *Model) remarks(head *segment, changes []Change, note func(Position, Rem
 		if fromSnapshot {
 			inForce = l
 		}
-		if !fromSnapshot || m.speaks(l) {
+		if c.Reverted == 0 && (!fromSnapshot || m.speaks(l)) {
 			latest = c.Position
 		}
 	}
@@ -66,6 +66,9 @@ func (r *remarks) on(c *Change, before []Change) {
 	conflict := false
 	for i := len(before) - 1; i >= max(0, len(before)-maxTieSteps) && before[i].ties(c.Position); i-- {
 		tied := &before[i]
+		if tied.Reverted != 0 {
+			continue
+		}
 		if tied.Op == c.Op && tied.Cells == c.Cells && tied.VersionID == c.VersionID {
 			r.note(c.Position, Duplicate)
 			return

@@ -93,6 +93,18 @@ func (t Timeline) seekChunk(name string) (*segment, error) {
 
 var errMissingChunk = fmt.Errorf("%w: a chunk is missing", wire.ErrDamaged)
 
+// firstSegment returns the key's oldest segment.
+func (t Timeline) firstSegment(head *segment) (*segment, error) {
+	if head.base.at == t.start() {
+		return head, nil
+	}
+	seg, err := t.seekChunk(chunkPrefix)
+	if err == nil && seg.base.at != t.start() {
+		return nil, errMissingChunk
+	}
+	return seg, err
+}
+
 // segmentAt returns the segment in which a change at p belongs.
 func (t Timeline) segmentAt(head *segment, p Position) (*segment, error) {
 	m := t.Model

@@ -18,32 +18,58 @@ type Sweep struct {
 	// Position has an Index of zero.
 	Position
 	Truncate bool
+	// Width is the schema's when a snapshot arrived. It sets the columns with lower IDs, and
+	// its rows leave out the nulls, so a row stays unchanged when a column is added.
+	Width int
+	// Reverted is as in Change.
+	Reverted uint64
 }
 
-type sweepIndex struct{ snapshots, truncates sweepList }
+type sweepIndex struct {
+	all []Sweep // in order
+	// These hold the sweeps that stand.
+	snapshots, truncates sweepList
+}
 
-// A sweepList holds the positions of one kind of sweep, in order.
+// A sweepList holds one kind of sweep, in order.
 type sweepList []sweepEntry
 
 type sweepEntry struct {
-	Position
+	*Sweep
 	// later is the index of the nearest earlier entry with a later time, or -1.
 	later int
+	// wider is the next entry with a greater width, or nil.
+	wider *sweepEntry
 }
 
-func (m *Model) arrange(sweeps []Sweep) (index sweepIndex) {
-	for _, s := range slices.SortedFunc(slices.Values(sweeps), func(a, b Sweep) int { return m.compare(a.Position, b.Position) }) {
-		list := &index.snapshots
-		if s.Truncate {
-			list = &index.truncates
+func (m *Model) arrange(all []Sweep) {
+	m.sweeps = sweepIndex{all: all}
+	for i := range all {
+		s, list := &all[i], &m.sweeps.snapshots
+		if !m.stands(s.Batch, s.Reverted) {
+			continue
+		} else if s.Truncate {
+			list = &m.sweeps.truncates
 		}
 		later := len(*list) - 1
 		for later >= 0 && (*list)[later].Time <= s.Time {
 			later = (*list)[later].later
 		}
-		*list = append(*list, sweepEntry{s.Position, later})
+		*list = append(*list, sweepEntry{Sweep: s, later: later})
 	}
-	return index
+	for list, i := m.sweeps.snapshots, len(m.sweeps.snapshots)-2; i >= 0; i-- {
+		wider := &list[i+1]
+		for wider != nil && wider.Width <= list[i].Width {
+			wider = wider.wider
+		}
+		list[i].wider = wider
+	}
+}
+
+// sweepsAfter returns the sweeps past p, whether or not they stand.
+func (m *Model) sweepsAfter(p Position) []Sweep {
+	all := m.sweeps.all
+	return all[sort.Search(len(all), func(i int) bool { return m.compare(all[i].Position, p) > 0 }):]
 }
 
 // after returns the index of the first entry past p.
@@ -54,12 +80,12 @@ func (m *Model) after(list sweepList, p Position) int {
 	return sort.Search(len(list), func(i int) bool { return m.compare(list[i].Position, p) > 0 })
 }
 
-// next returns the first position in list past p.
-func (m *Model) next(list sweepList, p Position) (Position, bool) {
+// next returns the first sweep in list past p, or nil.
+func (m *Model) next(list sweepList, p Position) *sweepEntry {
 	if i := m.after(list, p); i < len(list) {
-		return list[i].Position, true
+		return &list[i]
 	}
-	return Position{}, false
+	return nil
 }
 
 // latest returns the latest time among the entries past from and up to until.
@@ -112,6 +138,9 @@ const (
 func (t Timeline) Survey(sweep Sweep, row *schema.Cells) (Effect, []Change, error) {
 	defer t.borrow().release()
 	m, p := t.Model, sweep.Position
+	if !t.Admits(p) {
+		return 0, nil, ErrFolded
+	}
 	before, final, err := t.stateAt(p)
 	if err != nil {
 		return 0, nil, err
@@ -124,16 +153,20 @@ func (t Timeline) Survey(sweep Sweep, row *schema.Cells) (Effect, []Change, erro
 	if sweep.Truncate {
 		own.Op = truncated
 	}
-	effect := m.effect(before, &own)
+	effect := m.effect(before, &own, sweep.Width)
 
 	if !sweep.Truncate && says != before.listing {
 		// The next snapshot may have relied on the listing that this one now interrupts.
-		next, ok := m.next(m.sweeps.snapshots, p)
-		if !ok {
+		later := m.sweepsAfter(p)
+		next := slices.IndexFunc(later, func(s Sweep) bool { return !s.Truncate })
+		if next < 0 {
 			return effect, []Change{own}, nil
 		}
-		then, _, err := t.stateAt(next)
-		return effect, []Change{own, then.listing.changeAt(next)}, err
+		then, _, err := t.stateAt(later[next].Position)
+		if err != nil {
+			return 0, nil, err
+		}
+		return effect, []Change{own, then.listing.changeAt(later[next].Position)}, nil
 	}
 	if effect == Absent || effect == Unchanged {
 		// Even so, in sequence order its time holds back whatever follows it.
@@ -144,11 +177,11 @@ func (t Timeline) Survey(sweep Sweep, row *schema.Cells) (Effect, []Change, erro
 	return effect, []Change{own}, nil
 }
 
-func (m *Model) effect(s *state, c *Change) Effect {
+func (m *Model) effect(s *state, c *Change, width int) Effect {
 	switch {
 	case c.Op == listed && !s.live:
 		return Inserted
-	case c.Op == listed && !s.row.Holds(c.Cells):
+	case c.Op == listed && !s.row[:width].Equals(c.Cells):
 		return Updated
 	case !s.live:
 		return Absent
@@ -160,9 +193,7 @@ func (m *Model) effect(s *state, c *Change) Effect {
 
 // sweptAfter reports whether a sweep past p is a change of a key whose last listing is l.
 func (m *Model) sweptAfter(p Position, l listing) bool {
-	_, truncate := m.next(m.sweeps.truncates, p)
-	_, snapshot := m.next(m.sweeps.snapshots, p)
-	return truncate || (snapshot && m.speaks(l))
+	return m.next(m.sweeps.truncates, p) != nil || (m.next(m.sweeps.snapshots, p) != nil && m.speaks(l))
 }
 
 // stateAt folds everything up to and including p. final reports that nothing stored follows.

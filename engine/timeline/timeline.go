@@ -14,11 +14,15 @@
 //
 // Snapshots and truncates, together called sweeps, are kept once for the dimension and
 // not with each key. See Sweep.
+//
+// A reverted change stays in its place with a mark, so that a model of an earlier moment can
+// still apply it. The stored states hold only for the present model: see Whole.
 package timeline
 
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	"github.com/scd/scd/engine/schema"
 )
@@ -37,6 +41,8 @@ const (
 	unlisted
 	// truncated is a truncate's delete. It is always implied and never stored.
 	truncated
+	// mark has Apply fold again from its position, and gives a change there its Reverted.
+	mark
 )
 
 // A Position places a change among the others of its key.
@@ -75,11 +81,15 @@ type Change struct {
 	Cells schema.Cells
 	// VersionID, if set, opens a version with this id.
 	VersionID string
+	// Reverted is the number of the batch that reverted the change, or zero.
+	Reverted uint64
 }
 
 // A Model is everything outside a key that its versions depend on. It is never modified.
 type Model struct {
 	schema *schema.Schema
+	// known is the number of the last batch that counts.
+	known  uint64
 	sweeps sweepIndex
 
 	bySequence bool
@@ -89,13 +99,29 @@ type Model struct {
 
 // NewModel returns the model of a dimension with these sweeps.
 func NewModel(s *schema.Schema, sweeps []Sweep) *Model {
-	m := &Model{schema: s, bySequence: s.Order == schema.OrderSequence}
+	m := &Model{schema: s, known: math.MaxUint64, bySequence: s.Order == schema.OrderSequence}
 	for _, f := range s.Fields {
 		m.usesLives = m.usesLives || (f.Source != schema.FromKey && f.Source != schema.FromVersion)
 	}
-	m.sweeps = m.arrange(sweeps)
+	m.arrange(slices.SortedFunc(slices.Values(sweeps), func(a, b Sweep) int { return m.compare(a.Position, b.Position) }))
 	return m
 }
+
+// KnownAt returns the model as it was just after a batch, but for the schema.
+func (m *Model) KnownAt(batch uint64) *Model {
+	then := *m
+	then.known = batch
+	then.arrange(m.sweeps.all)
+	return &then
+}
+
+// stands reports whether the changes of a batch apply.
+func (m *Model) stands(batch, reverted uint64) bool {
+	return batch <= m.known && (reverted == 0 || reverted > m.known)
+}
+
+// Before reports whether a change at p applies before one at q.
+func (m *Model) Before(p, q Position) bool { return m.compare(p, q) < 0 }
 
 // compare orders two positions as the dimension orders changes.
 func (m *Model) compare(p, q Position) int {
@@ -127,6 +153,11 @@ type Timeline struct {
 	// Head is empty for a key that has no changes yet.
 	Head    string
 	Archive Archive
+	// Floor is nil unless retention has folded some changes away.
+	Floor *Floor
+	// Former is set if the key is still stored under this earlier definition. Only Whole
+	// and Apply can then be called.
+	Former *schema.Schema
 
 	arena *arena
 }

@@ -16,16 +16,23 @@ import (
 
 // Marshal writes an answer. Fields that are zero are written too, and an unset message is null.
 func Marshal(answer proto.Message) []byte {
-	var e encoder
+	var columns []string
 	if named, ok := answer.(interface{ GetColumns() []string }); ok {
-		for _, name := range named.GetColumns() {
-			e.names = append(e.names, append(appendString(nil, name), ':'))
-		}
+		columns = named.GetColumns()
 	}
 	if get, ok := answer.(*scdv1.GetResponse); ok {
 		answer = get.GetRow()
 	}
-	return e.message(nil, answer.ProtoReflect())
+	return MarshalPart(answer, columns)
+}
+
+// MarshalPart writes a message from inside an answer that has these columns.
+func MarshalPart(part proto.Message, columns []string) []byte {
+	var e encoder
+	for _, name := range columns {
+		e.names = append(e.names, append(appendString(nil, name), ':'))
+	}
+	return e.message(nil, part.ProtoReflect())
 }
 
 type encoder struct {
@@ -36,8 +43,11 @@ func (e *encoder) message(b []byte, m protoreflect.Message) []byte {
 	if !m.IsValid() {
 		return append(b, "null"...)
 	}
-	if t, ok := m.Interface().(*timestamppb.Timestamp); ok {
-		return appendTime(b, t)
+	switch m := m.Interface().(type) {
+	case *timestamppb.Timestamp:
+		return appendTime(b, m)
+	case *scdv1.Value:
+		return AppendValue(b, m)
 	}
 	b = append(b, '{')
 	start, fields := len(b), m.Descriptor().Fields()
@@ -47,8 +57,8 @@ func (e *encoder) message(b []byte, m protoreflect.Message) []byte {
 			continue
 		}
 		b = append(appendString(comma(b, len(b) > start), string(fd.Name())), ':')
-		if version, ok := m.Interface().(*scdv1.Version); ok && fd.IsList() {
-			b = e.row(b, version.GetValues())
+		if row, ok := m.Interface().(interface{ GetValues() []*scdv1.Value }); ok && fd.Name() == "values" {
+			b = e.row(b, row.GetValues())
 		} else if fd.IsList() {
 			b = e.list(b, fd, m.Get(fd).List())
 		} else {
@@ -90,8 +100,11 @@ func (e *encoder) single(b []byte, fd protoreflect.FieldDescriptor, v protorefle
 
 func (e *encoder) row(b []byte, values []*scdv1.Value) []byte {
 	b = append(b, '{')
+	start := len(b)
 	for i, v := range values {
-		b = AppendValue(append(comma(b, i > 0), e.names[i]...), v)
+		if v.GetKind() != nil {
+			b = AppendValue(append(comma(b, len(b) > start), e.names[i]...), v)
+		}
 	}
 	return append(b, '}')
 }

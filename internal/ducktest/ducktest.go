@@ -67,6 +67,15 @@ func Rows(t T, db *sql.DB, from string) []string {
 	return lines
 }
 
+// Columns returns the names of a table's columns.
+func Columns(t T, db *sql.DB, from string) (names []string) {
+	t.Helper()
+	for _, c := range query(t, db, "SELECT column_name FROM (DESCRIBE SELECT * FROM "+from+")") {
+		names = append(names, c[0].(string))
+	}
+	return names
+}
+
 func spell(cell any) string {
 	switch v := cell.(type) {
 	case nil:

@@ -262,29 +262,59 @@ func (p *parser) upTo(limit int, what string) {
 	p.emit(p.take())
 }
 
+func (p *parser) columnName() {
+	if name := p.name(); slices.Contains(notColumns, name) {
+		refuse("SQL compilation error: %s cannot be used as a column name", name)
+	}
+}
+
+func (p *parser) columnType() {
+	typ, known := columnTypes[p.peek()]
+	if !known {
+		p.unexpected()
+	}
+	if p.emit(typ); p.take() == "NUMBER" {
+		p.expect("(")
+		p.upTo(38, "precision")
+		p.expect(",")
+		p.upTo(37, "scale")
+		p.expect(")")
+	}
+}
+
 func (p *parser) createTableRest() {
 	p.accept("IF NOT EXISTS")
 	p.name()
 	p.expect("(")
 	p.list(func() {
-		if name := p.name(); slices.Contains(notColumns, name) {
-			refuse("SQL compilation error: %s cannot be used as a column name", name)
-		}
-		typ, known := columnTypes[p.peek()]
-		if !known {
-			p.unexpected()
-		}
-		if p.emit(typ); p.take() == "NUMBER" {
-			p.expect("(")
-			p.upTo(38, "precision")
-			p.expect(",")
-			p.upTo(37, "scale")
-			p.expect(")")
-		}
+		p.columnName()
+		p.columnType()
 		p.accept("NOT NULL")
 	})
 	p.expect(")")
 	p.skip("DEFAULT_DDL_COLLATION = ''")
+}
+
+// alterTableRest asks scaleOf for a column's scale, which is "" unless it is a number.
+func (p *parser) alterTableRest(scaleOf func(table, column string) string) {
+	switch table := p.name(); {
+	case p.accept("ADD COLUMN"):
+		p.columnName()
+		p.columnType()
+	case p.accept("DROP COLUMN"):
+		p.name()
+	case p.accept("RENAME COLUMN"):
+		p.name()
+		p.expect("TO")
+		p.columnName()
+	default:
+		p.expect("ALTER COLUMN")
+		column := p.name()
+		p.expect("SET DATA TYPE")
+		if p.columnType(); !strings.HasSuffix(p.sql(), ", "+scaleOf(table, column)+" )") {
+			refuse("SQL compilation error: cannot change column %s to another type or scale", column)
+		}
+	}
 }
 
 // options reads NAME = VALUE pairs into a map, where those of FILE_FORMAT get a prefix and a

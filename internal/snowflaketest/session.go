@@ -85,6 +85,13 @@ func (s *session) run(ctx context.Context, statement string, binds []any, skip b
 	case p.accept("CREATE TABLE"), p.accept("CREATE TEMPORARY TABLE"):
 		p.createTableRest()
 		kind = typeOther
+	case p.accept("ALTER TABLE"):
+		p.alterTableRest(func(table, column string) string {
+			var scale sql.NullString
+			_ = s.conn.QueryRowContext(ctx, "SELECT NUMERIC_SCALE FROM standin.columns WHERE TABLE_NAME = ? AND COLUMN_NAME = ?", table, column).Scan(&scale)
+			return scale.String
+		})
+		kind = typeOther
 	case p.accept("DROP TABLE"):
 		p.accept("IF EXISTS")
 		p.name()

@@ -21,6 +21,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/replicate"
 )
@@ -51,8 +52,8 @@ type manifest struct {
 }
 
 // Checkpoint implements replicate.Destination.
-func (d *Destination) Checkpoint(_ context.Context, store string, s *schema.Schema) (string, error) {
-	dir := filepath.Join(d.dir, s.Name)
+func (d *Destination) Checkpoint(_ context.Context, store string, cut *engine.Cut) (string, error) {
+	dir := filepath.Join(d.dir, cut.Schema.Name)
 	stored, err := os.ReadFile(filepath.Join(dir, checkpointFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
@@ -108,7 +109,8 @@ func (d *Destination) Apply(_ context.Context, delta *replicate.Delta) error {
 			return err
 		}
 	}
-	if delta.Full {
+	// Every file of a table must have the same columns.
+	if delta.Full = delta.Full || delta.Altered; delta.Full {
 		// From here on the old checkpoint describes nothing, even if the sizes happen to agree.
 		if err := writeManifest(dir, manifest{Store: delta.Store}); err != nil {
 			return err
@@ -153,6 +155,10 @@ func changedParts(delta *replicate.Delta) (parts []uint64) {
 	for _, touch := range delta.Touches {
 		parts = append(parts, (touch.Key-1)/keysPerPart)
 	}
+	for _, erasure := range delta.Erasures {
+		parts = append(parts, (erasure.Key-1)/keysPerPart)
+	}
+	slices.Sort(parts)
 	return slices.Compact(parts)
 }
 

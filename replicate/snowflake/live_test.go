@@ -94,7 +94,7 @@ func roundTrip(t *testing.T, dsn string) {
 		batch.Changes[0].Values = append(batch.Changes[0].Values, engine.Cell{Column: i, Value: schema.Literal{Kind: schema.String, Text: c.sent}})
 		conditions = append(conditions, identifier(schema.WarehouseName(c.name))+" = "+c.equals)
 	}
-	_, _, err = e.Apply(ctx, definition, false)
+	_, err = e.Apply(ctx, definition, engine.ApplyOptions{})
 	must(t, err)
 	current, history := strings.ToUpper(name), strings.ToUpper(name)+"_HISTORY"
 	defer func() {

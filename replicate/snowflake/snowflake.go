@@ -11,13 +11,11 @@ import (
 	"crypto/rand"
 	"database/sql"
 	"errors"
-	"fmt"
 	"slices"
 
 	sf "github.com/snowflakedb/gosnowflake/v2"
 
-	"github.com/scd/scd/engine/schema"
-	"github.com/scd/scd/internal/quote"
+	"github.com/scd/scd/engine"
 	"github.com/scd/scd/replicate"
 )
 
@@ -36,14 +34,6 @@ type Destination struct {
 	// By dimension:
 	known   map[string]*state // forgotten after any error
 	claimed map[string]bool   // this process has held the fence
-}
-
-// A state is what Snowflake holds of a dimension.
-type state struct {
-	cursor, fence string // empty if there is no checkpoint
-	layout        *layout
-	// complete is set if both tables exist.
-	complete bool
 }
 
 // New checks config and returns its destination. It does not connect.
@@ -71,74 +61,24 @@ func open(config *sf.Config, scratch string) (*Destination, error) {
 func (d *Destination) Close() error { return d.db.Close() }
 
 // Checkpoint implements replicate.Destination.
-func (d *Destination) Checkpoint(ctx context.Context, store string, s *schema.Schema) (string, error) {
-	l, st := layoutOf(s), d.known[s.Name]
+func (d *Destination) Checkpoint(ctx context.Context, store string, cut *engine.Cut) (string, error) {
+	name := cut.Schema.Name
+	l, st := layoutOf(cut), d.known[name]
 	if st == nil || !slices.Equal(st.layout.history.columns, l.history.columns) {
-		st = &state{layout: l}
-		if err := d.withSession(ctx, func(in session) error { return st.read(ctx, in, store, s.Name) }); err != nil {
+		delete(d.known, name)
+		st = &state{layout: l, owners: map[string]owners{}}
+		if err := d.withSession(ctx, func(in session) error { return st.read(ctx, in, store, name) }); err != nil {
 			return "", err
 		}
-		d.known[s.Name] = st
+		d.known[name] = st
 	}
 	switch {
-	case st.fence != "" && st.fence != d.fence && d.claimed[s.Name]:
+	case st.fence != "" && st.fence != d.fence && d.claimed[name]:
 		return "", errFenced
-	case !st.complete:
+	case st.stale:
 		return "", nil
 	}
 	return st.cursor, nil
-}
-
-func (st *state) read(ctx context.Context, in session, store, dimension string) error {
-	if err := in.exec(ctx, createCheckpoints); err != nil {
-		return err
-	}
-	rows, err := in.query(ctx, readCheckpoint, dimension)
-	if err != nil {
-		return err
-	} else if len(rows) > 1 {
-		return fmt.Errorf("%s has %d rows for the dimension: delete them to have the tables written anew", checkpoints, len(rows))
-	}
-	for _, row := range rows {
-		if st.cursor, st.fence = row["cursor"], row["fence"]; row["store"] != store {
-			return fmt.Errorf("%w: use another schema, or delete the dimension's row in %s to have them overwritten", replicate.ErrOtherStore, checkpoints)
-		}
-	}
-	st.complete = true
-	for _, t := range []table{st.layout.current, st.layout.history} {
-		rows, err := in.query(ctx, readColumns, t.name)
-		if err != nil {
-			return err
-		}
-		if len(rows) == 0 {
-			st.complete = false
-		} else if difference := t.difference(rows); difference != "" {
-			return fmt.Errorf("table %s exists and %s: rename or drop it, and scd creates its own", t.name, difference)
-		}
-	}
-	return nil
-}
-
-// difference says how the rows of readColumns differ from the table as we would create it.
-func (t table) difference(rows []map[string]string) string {
-	types := map[string]string{}
-	for _, row := range rows {
-		name := row["data_type"]
-		if name == "NUMBER" {
-			name = fmt.Sprintf("NUMBER(%s,%s)", row["numeric_precision"], row["numeric_scale"])
-		}
-		types[row["column_name"]] = name
-	}
-	for _, c := range t.columns {
-		if types[c.name] != typeName(c.typ) {
-			return fmt.Sprintf("has no column %s of type %s", quote.Text(c.name), typeName(c.typ))
-		}
-		delete(types, c.name)
-	}
-	for name := range types {
-		return fmt.Sprintf("has a column %s that the dimension lacks", quote.Text(name))
-	}
-	return ""
 }
 
 // Apply implements replicate.Destination.
@@ -146,46 +86,33 @@ func (d *Destination) Apply(ctx context.Context, delta *replicate.Delta) error {
 	name := delta.Cut.Schema.Name
 	st := d.known[name]
 	delete(d.known, name)
+	// The key itself is gone. If no version id leads to its rows, only a full merge finds them.
+	delta.Erasures = slices.DeleteFunc(delta.Erasures, func(e engine.Erasure) bool { return !e.Held })
+	delta.Full = delta.Full || slices.ContainsFunc(delta.Erasures, func(e engine.Erasure) bool { return e.VersionID == "" })
+	var statements []string
+	if !delta.Full && len(delta.Erasures) > 0 {
+		statements = st.layout.erasures()
+	}
+	if delta.Full || len(delta.Touches) > 0 {
+		statements = append(statements, st.layout.merges(delta.Full)...)
+	}
 	err := d.withSession(ctx, func(in session) error {
-		if err := d.prepare(ctx, in, st, delta); err != nil {
-			return err
+		err := d.prepare(ctx, in, st, delta)
+		if err == nil && len(statements) > 0 {
+			err = d.upload(ctx, in, st.layout, delta)
 		}
-		if err := d.upload(ctx, in, st.layout, delta); err != nil {
+		if err != nil {
 			return err
 		}
 		return in.transaction(ctx, func() error {
-			if moved, err := in.changesOneRow(ctx, moveCheckpoint, delta.Cut.Cursor, name, st.cursor, d.fence); err != nil {
+			if err := changeCheckpoint(ctx, in, moveCheckpoint, delta.Cut.Cursor, name, st.cursor, d.fence); err != nil {
 				return err
-			} else if !moved {
-				return errMoved
 			}
-			return in.exec(ctx, st.layout.merges(delta.Full)...)
+			return in.exec(ctx, statements...)
 		})
 	})
 	if err == nil {
-		d.known[name] = &state{delta.Cut.Cursor, d.fence, st.layout, true}
+		d.known[name] = &state{cursor: delta.Cut.Cursor, fence: d.fence, owners: st.owners, layout: st.layout}
 	}
 	return err
-}
-
-// prepare takes the fence and creates the tables. The cursor is cleared first, so that a
-// crash cannot leave it beside tables that are empty.
-func (d *Destination) prepare(ctx context.Context, in session, st *state, delta *replicate.Delta) error {
-	if st.fence == d.fence && st.complete {
-		return nil
-	}
-	was := st.cursor
-	if !st.complete {
-		st.cursor = ""
-	}
-	name := delta.Cut.Schema.Name
-	if claimed, err := in.changesOneRow(ctx, claimCheckpoint, name, delta.Store, st.cursor, d.fence, was, st.fence); err != nil {
-		return err
-	} else if !claimed {
-		return errMoved
-	}
-	if d.claimed[name] = true; st.complete {
-		return nil
-	}
-	return in.exec(ctx, st.layout.current.create(), st.layout.history.create())
 }

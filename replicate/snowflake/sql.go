@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/replicate/internal/columnar"
 )
@@ -20,14 +21,17 @@ const (
 	noCollation = ` DEFAULT_DDL_COLLATION = ''`
 
 	createCheckpoints = `CREATE TABLE IF NOT EXISTS ` + checkpoints +
-		` ("DIMENSION" VARCHAR NOT NULL, "STORE" VARCHAR NOT NULL, "CURSOR" VARCHAR NOT NULL, "FENCE" VARCHAR NOT NULL)` + noCollation
-	readCheckpoint = `SELECT "STORE", "CURSOR", "FENCE" FROM ` + checkpoints + ` WHERE "DIMENSION" = ?`
+		` ("DIMENSION" VARCHAR NOT NULL, "STORE" VARCHAR NOT NULL, "CURSOR" VARCHAR NOT NULL, "FENCE" VARCHAR NOT NULL, "OWNERS" VARCHAR NOT NULL)` + noCollation
+	readCheckpoint = `SELECT "STORE", "CURSOR", "FENCE", "OWNERS" FROM ` + checkpoints + ` WHERE "DIMENSION" = ?`
 	// claimCheckpoint takes the fence, unless the row has changed since we read it.
 	claimCheckpoint = `MERGE INTO ` + checkpoints + ` AS "T"` +
-		` USING (SELECT ? AS "DIMENSION", ? AS "STORE", ? AS "CURSOR", ? AS "FENCE", ? AS "OLD_CURSOR", ? AS "OLD_FENCE") AS "S"` +
+		` USING (SELECT ? AS "DIMENSION", ? AS "STORE", ? AS "CURSOR", ? AS "FENCE", ? AS "OWNERS", ? AS "OLD_CURSOR", ? AS "OLD_FENCE") AS "S"` +
 		` ON "T"."DIMENSION" = "S"."DIMENSION"` +
-		` WHEN MATCHED AND "T"."CURSOR" = "S"."OLD_CURSOR" AND "T"."FENCE" = "S"."OLD_FENCE" THEN UPDATE SET "CURSOR" = "S"."CURSOR", "FENCE" = "S"."FENCE"` +
-		` WHEN NOT MATCHED THEN INSERT ("DIMENSION", "STORE", "CURSOR", "FENCE") VALUES ("S"."DIMENSION", "S"."STORE", "S"."CURSOR", "S"."FENCE")`
+		` WHEN MATCHED AND "T"."CURSOR" = "S"."OLD_CURSOR" AND "T"."FENCE" = "S"."OLD_FENCE"` +
+		` THEN UPDATE SET "CURSOR" = "S"."CURSOR", "FENCE" = "S"."FENCE", "OWNERS" = "S"."OWNERS"` +
+		` WHEN NOT MATCHED THEN INSERT ("DIMENSION", "STORE", "CURSOR", "FENCE", "OWNERS")` +
+		` VALUES ("S"."DIMENSION", "S"."STORE", "S"."CURSOR", "S"."FENCE", "S"."OWNERS")`
+	recordOwners   = `UPDATE ` + checkpoints + ` SET "OWNERS" = ? WHERE "DIMENSION" = ? AND "FENCE" = ?`
 	moveCheckpoint = `UPDATE ` + checkpoints + ` SET "CURSOR" = ? WHERE "DIMENSION" = ? AND "CURSOR" = ? AND "FENCE" = ?`
 
 	readColumns = `SELECT "COLUMN_NAME", "DATA_TYPE", "NUMERIC_PRECISION", "NUMERIC_SCALE" FROM INFORMATION_SCHEMA.COLUMNS` +
@@ -83,6 +87,8 @@ type column struct {
 	typ    schema.Type
 	staged string // by position, so that COPY never has to match a user's name
 	inKey  bool
+	// identity outlasts a rename. See owners.
+	identity string
 }
 
 // of returns the column in the table with this alias. Those of the incoming table start with S.
@@ -114,11 +120,12 @@ func (t table) create() string {
 // A layout is a dimension's tables, and the statements that merge into them.
 //
 // The incoming table has a row for each shipped version. Each key also has exactly one row
-// with SINCE set: its last version's, or a row with only the key if it has none.
+// with SINCE set: its last version's, or a row with only the key if it has none. An erased key
+// has a row with only the id of one of its versions.
 type layout struct {
-	current, history     table
-	key                  []column
-	validFrom, isCurrent column
+	current, history                table
+	key                             []column
+	versionID, validFrom, isCurrent column
 }
 
 const (
@@ -127,18 +134,24 @@ const (
 	maxScale = 37
 )
 
-func layoutOf(s *schema.Schema) *layout {
+func layoutOf(cut *engine.Cut) *layout {
+	s := cut.Schema
 	name := strings.ToUpper(s.Name)
 	l := &layout{history: table{name: name + strings.ToUpper(schema.HistorySuffix)}}
 	for i, c := range columnar.HistoryColumns(s) {
 		if c.Type.Scale > maxScale {
 			c.Type = schema.Type{Kind: schema.String}
 		}
-		col := column{schema.WarehouseName(c.Name), c.Type, fmt.Sprint("C", i), i < len(s.Fields) && s.Fields[i].Source == schema.FromKey}
+		col := column{name: schema.WarehouseName(c.Name), typ: c.Type, staged: fmt.Sprint("C", i), identity: c.Name}
+		if i < len(s.Fields) {
+			col.inKey, col.identity = s.Fields[i].Source == schema.FromKey, cut.Dimension+"/"+s.Fields[i].Identity()
+		}
 		l.history.columns = append(l.history.columns, col)
 		switch {
 		case col.inKey:
 			l.key = append(l.key, col)
+		case c.Name == schema.MetaVersionID:
+			l.versionID = col
 		case c.Name == schema.MetaValidFrom:
 			l.validFrom = col
 		case c.Name == schema.MetaIsCurrent:
@@ -179,6 +192,17 @@ func (l *layout) merges(full bool) []string {
 		merge(l.history, version, l.validFrom.of("S"), ""),
 		merge(l.current, l.key, `"S".`+identifier(since), l.isCurrent.of("S")),
 	)
+}
+
+// erasures returns the statements that remove the erased keys, which only the history can still name.
+func (l *layout) erasures() (statements []string) {
+	for _, t := range []table{l.current, l.history} {
+		statements = append(statements, `DELETE FROM `+identifier(t.name)+` AS "T" USING (SELECT `+
+			join(l.key, ", ", func(c column) string { return c.of("H") })+` FROM `+identifier(l.history.name)+` AS "H"`+
+			` JOIN `+incoming+` AS "S" ON `+equal([]column{l.versionID}, "H", "S")+` WHERE `+l.key[0].of("S")+` IS NULL) AS "G"`+
+			` WHERE `+equal(l.key, "T", "G"))
+	}
+	return statements
 }
 
 func equal(columns []column, a, b string) string {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/replicate"
@@ -47,6 +48,8 @@ func (d *Destination) upload(ctx context.Context, s session, l *layout, delta *r
 	if dir, err = filepath.Abs(dir); err != nil {
 		return err
 	}
+	// An erasure ends the sync, and must not wait for a statement that hangs.
+	defer context.AfterFunc(ctx, func() { _ = os.RemoveAll(dir) })()
 	u := &upload{session: s, ctx: ctx, dir: dir, fileBytes: d.fileBytes, fields: delta.Cut.Schema.Fields, columns: l.stagedColumns()}
 	defer func() { _ = u.file.Close() }()
 	if err := s.exec(ctx, createStage, l.createIncoming()); err != nil {
@@ -54,7 +57,7 @@ func (d *Destination) upload(ctx context.Context, s session, l *layout, delta *r
 	}
 	if delta.Full {
 		err = delta.Cut.VisitRange(1, delta.Cut.Keys, u)
-	} else {
+	} else if err = u.erasures(delta.Erasures, slices.Index(l.history.columns, l.versionID)); err == nil {
 		err = delta.Cut.Visit(delta.Touches, u)
 	}
 	if err == nil {
@@ -64,6 +67,17 @@ func (d *Destination) upload(ctx context.Context, s session, l *layout, delta *r
 		return err
 	}
 	return u.copy()
+}
+
+func (u *upload) erasures(erasures []engine.Erasure, idColumn int) error {
+	for _, e := range erasures {
+		u.held = make([]schema.Value, len(u.columns)-1)
+		u.held[idColumn] = schema.StringValue(e.VersionID)
+		if err := u.write(""); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (u *upload) Version(v *timeline.Version) (err error) {

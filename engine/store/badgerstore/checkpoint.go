@@ -11,8 +11,7 @@ func (s *Store) makeRoom() {
 		s.frozenSize = 0
 	}
 	if s.active.size() >= s.limits.generationBytes {
-		s.frozenSize = s.active.size()
-		s.startWriteBack()
+		s.flush()
 	}
 }
 
@@ -48,11 +47,17 @@ func (s *Store) startWriteBack() {
 	}(s.frozen, s.visible)
 }
 
-// checkpointNow writes everything back, so that the next Open has nothing to redo.
-func (s *Store) checkpointNow() error {
+// flush starts to write back the active generation, however little it holds.
+func (s *Store) flush() {
 	if s.active.journalBytes > 0 {
+		s.frozenSize = s.active.size()
 		s.startWriteBack()
 	}
+}
+
+// checkpointNow writes everything back, so that the next Open has nothing to redo.
+func (s *Store) checkpointNow() error {
+	s.flush()
 	s.awaitWriteBack()
 	return s.fail(nil)
 }
@@ -88,6 +93,7 @@ func (s *Store) checkpoint(g *generation, ts uint64) error {
 	s.frozen = nil
 	needed := min(ts, s.oldestView())
 	s.mu.Unlock()
+	s.checkpointed = ts
 	s.db.SetDiscardTs(needed)
 	return trimJournal(s.dir, ts)
 }

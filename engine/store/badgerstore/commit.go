@@ -11,6 +11,13 @@ import (
 type pendingCommit struct {
 	store.Commit
 	err error
+	// chore, if set, is run by the writer instead, in a group of its own.
+	chore func()
+}
+
+// asWriter runs a chore that needs what the writer alone may touch.
+func (s *Store) asWriter(chore func()) error {
+	return s.commits.Do(&pendingCommit{chore: chore}, s.commits.Limit+1)
 }
 
 // Commit implements store.Store. Commits that arrive together share one sync.
@@ -38,6 +45,10 @@ func (s *Store) Commit(ctx context.Context, c store.Commit) error {
 
 // commitGroup is the single writer.
 func (s *Store) commitGroup(commits []*pendingCommit) {
+	if chore := commits[0].chore; chore != nil {
+		chore()
+		return
+	}
 	s.mu.Lock()
 	s.users.Add(1)
 	v, err := s.newView(), s.failure
@@ -102,6 +113,7 @@ func (s *Store) write(ts uint64, writes []*store.Write) error {
 	oldest := s.oldestView()
 	s.mu.Unlock()
 	s.active.forget(oldest)
+	s.countFreed(writes)
 	s.makeRoom()
 	return nil
 }

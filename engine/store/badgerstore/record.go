@@ -17,7 +17,8 @@ import (
 
 // Badger's keys start with one of these:
 //
-//	m, word                        the format, the identity, the checkpoint
+//	d                              a decoy that stands for no record
+//	m, word                        the format, the identity, the checkpoint, the filler
 //	r, dimension, table, name      a record
 //	x, any key above, number       a further part of a large value
 //
@@ -26,9 +27,11 @@ var (
 	formatKey     = []byte("mformat")
 	identityKey   = []byte("midentity")
 	checkpointKey = []byte("mcheckpoint")
+	fillerKey     = []byte("mfiller")
 )
 
 const (
+	decoyPrefix  = 'd'
 	recordPrefix = 'r'
 	partPrefix   = 'x'
 
@@ -141,7 +144,7 @@ func (r *reader) close() {
 // get returns a value and the timestamp at which it was written, or "" if there is none.
 func (r *reader) get(key []byte) (value string, ts uint64, err error) {
 	item, err := r.transaction().Get(key)
-	if errors.Is(err, badger.ErrKeyNotFound) {
+	if errors.Is(err, badger.ErrKeyNotFound) || (err == nil && item.UserMeta() == decoyMeta) {
 		return "", 0, nil
 	} else if err != nil {
 		return "", 0, err
@@ -187,17 +190,35 @@ func damaged(key []byte, fault string) error {
 	return fmt.Errorf("%w: a record under %x %s", store.ErrDamaged, key[:min(len(key), spaceLength)], fault)
 }
 
+// itemsAtOnce bounds how long one iterator keeps files that Badger has replaced.
+const itemsAtOnce = 4096
+
 // items yields the items under prefix, starting at from. Each is valid until the next.
 func (r *reader) items(prefix, from []byte) iter.Seq[*badger.Item] {
 	if bytes.Compare(from, prefix) < 0 {
 		from = prefix
 	}
 	return func(yield func(*badger.Item) bool) {
-		// The default options prefetch, which costs twenty times a short scan.
-		it := r.transaction().NewIterator(badger.IteratorOptions{Prefix: prefix})
-		defer it.Close()
-		for it.Seek(from); it.Valid() && yield(it.Item()); {
-			it.Next()
+		for next := from; next != nil; {
+			next = r.someItems(prefix, next, yield)
 		}
 	}
+}
+
+// someItems returns the key to go on from, or nil.
+func (r *reader) someItems(prefix, from []byte, yield func(*badger.Item) bool) []byte {
+	// The default options prefetch, which costs twenty times a short scan.
+	it := r.transaction().NewIterator(badger.IteratorOptions{Prefix: prefix})
+	defer it.Close()
+	it.Seek(from)
+	for n := 0; it.Valid(); n++ {
+		item := it.Item()
+		if n == itemsAtOnce {
+			return item.KeyCopy(nil)
+		} else if item.UserMeta() != decoyMeta && !yield(item) {
+			break
+		}
+		it.Next()
+	}
+	return nil
 }

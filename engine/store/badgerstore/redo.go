@@ -23,6 +23,7 @@ func (s *Store) redo() error {
 	if err != nil {
 		return damaged(checkpointKey, "is missing")
 	}
+	s.checkpointed = checkpoint
 	s.db.SetDiscardTs(checkpoint)
 
 	s.visible, err = readJournal(s.dir, checkpoint, s.active.redo)

@@ -22,6 +22,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
 
@@ -41,11 +42,20 @@ type Store struct {
 	writeBack chan struct{} // holds a token while a generation is being written back
 	pace      pace
 	users     sync.WaitGroup
+	// checkpointed is the timestamp of the last write-back, for whoever holds the token.
+	checkpointed uint64
+	// purged has the timestamp of each dimension's last purge. It is replaced, never modified.
+	purged atomic.Pointer[map[uint64]uint64]
+
+	freed         atomic.Int64  // the sum of shrunk
+	freeing       chan struct{} // wakes the reclaimer
+	stopReclaimer context.CancelFunc
 
 	// For the writer alone:
 	journal    journal
 	buffer     []byte
 	frozenSize int
+	shrunk     [store.LastTable + 1]int64 // by how much each table is below its largest since the last reclaim
 
 	mu      sync.Mutex
 	visible uint64 // the timestamp that new views read at
@@ -72,6 +82,7 @@ type limits struct {
 	cacheBytes       int
 	blockCacheBytes  int
 	memTableBytes    int
+	reclaimBytes     int // the least that is worth reclaiming
 }
 
 // Open opens the store in dir, creating it if need be.
@@ -86,6 +97,7 @@ func Open(dir string, options Options) (*Store, error) {
 		cacheBytes:      cmp.Or(options.CacheBytes, 256<<20),
 		blockCacheBytes: heap / 10,
 		memTableBytes:   memTableBytes,
+		reclaimBytes:    4 << 20,
 	})
 }
 
@@ -99,8 +111,9 @@ func open(dir string, log *slog.Logger, l limits) (*Store, error) {
 	}
 	s := &Store{
 		dir: dir, journal: journal{dir: dir}, db: db, limits: l, cache: newCache(l.cacheBytes),
-		writeBack: make(chan struct{}, 1), active: newGeneration(), views: map[uint64]int{},
+		writeBack: make(chan struct{}, 1), active: newGeneration(), views: map[uint64]int{}, freeing: make(chan struct{}, 1),
 	}
+	s.purged.Store(&map[uint64]uint64{})
 	s.commits = group.Queue[*pendingCommit]{Run: s.commitGroup, Limit: l.transactionBytes}
 	if err = s.identify(); err == nil {
 		err = s.redo()
@@ -108,6 +121,9 @@ func open(dir string, log *slog.Logger, l limits) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), db.Close())
 	}
+	ctx, stop := context.WithCancel(context.Background())
+	s.stopReclaimer = stop
+	s.users.Go(func() { s.runReclaimer(ctx, log) })
 	return s, nil
 }
 
@@ -214,6 +230,7 @@ func (s *Store) Close() error {
 	if already {
 		return nil
 	}
+	s.stopReclaimer()
 	s.users.Wait()
 	err := s.checkpointNow()
 	s.journal.endFile()
@@ -230,16 +247,19 @@ func (s *Store) fail(err error) error {
 	return s.failure
 }
 
-// logger passes on Badger's warnings. Its routine reports are for debugging only.
+// logger passes on Badger's warnings. Its routine reports can hold users' keys.
 type logger struct{ log *slog.Logger }
 
 func (l logger) write(level slog.Level, format string, args []any) {
-	if l.log.Enabled(context.Background(), level) {
-		l.log.Log(context.Background(), level, strings.TrimSpace(fmt.Sprintf(format, args...)), "from", "badger")
+	for i, arg := range args {
+		if name := fmt.Sprintf("%T", arg); strings.HasPrefix(name, "badger.compact") {
+			args[i] = name // a compaction lists the keys that are being purged
+		}
 	}
+	l.log.Log(context.Background(), level, strings.TrimSpace(fmt.Sprintf(format, args...)), "from", "badger")
 }
 
 func (l logger) Errorf(format string, args ...any)   { l.write(slog.LevelError, format, args) }
 func (l logger) Warningf(format string, args ...any) { l.write(slog.LevelWarn, format, args) }
-func (l logger) Infof(format string, args ...any)    { l.write(slog.LevelDebug, format, args) }
-func (l logger) Debugf(format string, args ...any)   { l.write(slog.LevelDebug, format, args) }
+func (logger) Infof(string, ...any)                  {}
+func (logger) Debugf(string, ...any)                 {}

@@ -18,7 +18,7 @@ import (
 var (
 	quiet = slog.New(slog.DiscardHandler)
 	// tiny makes a small test cross parts, transactions and generations.
-	tiny = limits{generationBytes: 40 << 10, transactionBytes: 6 << 10, partBytes: 1 << 10, cacheBytes: 1, blockCacheBytes: 1 << 20, memTableBytes: 8 << 20}
+	tiny = limits{generationBytes: 40 << 10, transactionBytes: 6 << 10, partBytes: 1 << 10, cacheBytes: 1, blockCacheBytes: 1 << 20, memTableBytes: 8 << 20, reclaimBytes: 1 << 30}
 
 	heads  = store.Space{Dimension: 1, Table: store.Heads}
 	chunks = store.Space{Dimension: 1, Table: store.Chunks}
@@ -41,7 +41,8 @@ func mustOpen(t *testing.T, dir string) *Store {
 
 // abandon drops what s holds in memory, as a crash would.
 func abandon(t *testing.T, s *Store) {
-	s.writeBack <- struct{}{}
+	s.stopReclaimer()
+	s.holdWriteBack()
 	s.closed = true
 	s.journal.endFile()
 	s.cache.close()

@@ -1,6 +1,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -48,9 +49,18 @@ func (v *view) Get(ctx context.Context, space store.Space, names ...string) ([]s
 	if len(wanted) == 0 {
 		return values, nil
 	}
-	return values, parallel.Split(len(wanted), badgerGrain, func(start, end int) error {
+	err := parallel.Split(len(wanted), badgerGrain, func(start, end int) error {
 		return v.fromBadger(space, names, values, wanted[start:end])
 	})
+	return values, cmp.Or(v.overtaken(space), err)
+}
+
+// overtaken reports a conflict if a purge may have taken away what the view has just looked for.
+func (v *view) overtaken(space store.Space) error {
+	if v.ts < (*v.store.purged.Load())[space.Dimension] {
+		return store.ErrConflict
+	}
+	return nil
 }
 
 // badgerGrain is how many reads of Badger are worth a goroutine.
@@ -91,6 +101,9 @@ func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string)
 		pending := pendingScan{v, space, v.frozen.runs(v.active.runs(nil, space, prefix, from), space, prefix, from)}
 		next, more := pending.next()
 		for item := range v.items(recordKey(space, prefix), recordKey(space, from)) {
+			if v.overtaken(space) != nil {
+				break
+			}
 			name, shadowed := string(item.Key()[spaceLength:]), false
 			for ; more && next.Name <= name; next, more = pending.next() {
 				if shadowed = next.Name == name; next.Value != "" && !yield(next, nil) {
@@ -101,12 +114,14 @@ func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string)
 				continue
 			}
 			value, err := v.value(item)
-			if err == nil {
-				err = ctx.Err()
-			}
+			err = cmp.Or(v.overtaken(space), err, ctx.Err())
 			if !yield(store.Record{Name: name, Value: value}, err) || err != nil {
 				return
 			}
+		}
+		if err := v.overtaken(space); err != nil {
+			yield(store.Record{}, err)
+			return
 		}
 		for ; more; next, more = pending.next() {
 			if next.Value != "" && !yield(next, nil) {

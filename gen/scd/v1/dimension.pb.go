@@ -258,7 +258,10 @@ type Definition struct {
 	Order Order `protobuf:"varint,7,opt,name=order,proto3,enum=scd.v1.Order" json:"order,omitempty"`
 	// A change dated further ahead of the server's clock is refused. A duration such as "90m",
 	// "24h" or "7d". The default is "24h".
-	MaxFuture     string `protobuf:"bytes,8,opt,name=max_future,json=maxFuture,proto3" json:"max_future,omitempty"`
+	MaxFuture string `protobuf:"bytes,8,opt,name=max_future,json=maxFuture,proto3" json:"max_future,omitempty"`
+	// How long history is kept, as in "400d"; if unset, for ever. Now less this is the horizon.
+	// Versions that ended before it are dropped, and changes, reads and reverts behind it are refused.
+	Retain        *string `protobuf:"bytes,9,opt,name=retain,proto3,oneof" json:"retain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -349,6 +352,13 @@ func (x *Definition) GetMaxFuture() string {
 	return ""
 }
 
+func (x *Definition) GetRetain() string {
+	if x != nil && x.Retain != nil {
+		return *x.Retain
+	}
+	return ""
+}
+
 // One column of a dimension.
 type Column struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -365,7 +375,11 @@ type Column struct {
 	//	6: as 2, and current_<name> shows the latest value of the life.
 	Scd *int32 `protobuf:"varint,3,opt,name=scd,proto3,oneof" json:"scd,omitempty"`
 	// Overrides the dimension's setting for this column.
-	Nulls         Nulls `protobuf:"varint,4,opt,name=nulls,proto3,enum=scd.v1.Nulls" json:"nulls,omitempty"`
+	Nulls Nulls `protobuf:"varint,4,opt,name=nulls,proto3,enum=scd.v1.Nulls" json:"nulls,omitempty"`
+	// Refuses a change that sets the column to null, and a replace or a snapshot's row that lacks it.
+	Required *bool `protobuf:"varint,5,opt,name=required,proto3,oneof" json:"required,omitempty"`
+	// In a request: the column's name until now. It may stay in the definition afterwards.
+	RenamedFrom   *string `protobuf:"bytes,6,opt,name=renamed_from,json=renamedFrom,proto3,oneof" json:"renamed_from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -428,17 +442,30 @@ func (x *Column) GetNulls() Nulls {
 	return Nulls_NULLS_UNSPECIFIED
 }
 
-// Creates a dimension.
+func (x *Column) GetRequired() bool {
+	if x != nil && x.Required != nil {
+		return *x.Required
+	}
+	return false
+}
+
+func (x *Column) GetRenamedFrom() string {
+	if x != nil && x.RenamedFrom != nil {
+		return *x.RenamedFrom
+	}
+	return ""
+}
+
+// Creates a dimension, or alters it to be as defined.
 type ApplyDimensionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name.
 	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
 	// The definition. In HTTP it is the whole body.
 	Definition *Definition `protobuf:"bytes,2,opt,name=definition,proto3" json:"definition,omitempty"`
-	// Answer as usual, but write nothing.
+	// Answer with the plan and write nothing. A lack of allow_drop is then reported, not refused.
 	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
-	// Consents to an alteration that loses data. It has no effect, because a definition that
-	// differs from the existing one is refused.
+	// Consents to an alteration that drops a column or removes versions.
 	AllowDrop     bool `protobuf:"varint,4,opt,name=allow_drop,json=allowDrop,proto3" json:"allow_drop,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -507,8 +534,16 @@ type ApplyDimensionResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The definition, with the defaults filled in.
 	Definition *Definition `protobuf:"bytes,1,opt,name=definition,proto3" json:"definition,omitempty"`
-	// False if the dimension already existed, exactly so.
-	Created       bool `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
+	// False if the dimension already existed.
+	Created bool `protobuf:"varint,2,opt,name=created,proto3" json:"created,omitempty"`
+	// What was altered, a step to a line, for people. Empty if nothing was.
+	Plan []string `protobuf:"bytes,3,rep,name=plan,proto3" json:"plan,omitempty"`
+	// Set if the plan drops a column or removes versions.
+	NeedsAllowDrop bool `protobuf:"varint,4,opt,name=needs_allow_drop,json=needsAllowDrop,proto3" json:"needs_allow_drop,omitempty"`
+	// What the plan does to rows and versions. Unset if there is no plan.
+	Impact *Impact `protobuf:"bytes,5,opt,name=impact,proto3" json:"impact,omitempty"`
+	// The names for the values in impact. Not in HTTP/JSON.
+	Columns       []string `protobuf:"bytes,6,rep,name=columns,proto3" json:"columns,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -555,6 +590,34 @@ func (x *ApplyDimensionResponse) GetCreated() bool {
 		return x.Created
 	}
 	return false
+}
+
+func (x *ApplyDimensionResponse) GetPlan() []string {
+	if x != nil {
+		return x.Plan
+	}
+	return nil
+}
+
+func (x *ApplyDimensionResponse) GetNeedsAllowDrop() bool {
+	if x != nil {
+		return x.NeedsAllowDrop
+	}
+	return false
+}
+
+func (x *ApplyDimensionResponse) GetImpact() *Impact {
+	if x != nil {
+		return x.Impact
+	}
+	return nil
+}
+
+func (x *ApplyDimensionResponse) GetColumns() []string {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
 }
 
 // Asks for a definition.
@@ -819,7 +882,7 @@ var File_scd_v1_dimension_proto protoreflect.FileDescriptor
 
 const file_scd_v1_dimension_proto_rawDesc = "" +
 	"\n" +
-	"\x16scd/v1/dimension.proto\x12\x06scd.v1\"\xa2\x02\n" +
+	"\x16scd/v1/dimension.proto\x12\x06scd.v1\x1a\x13scd/v1/repair.proto\"\xca\x02\n" +
 	"\n" +
 	"Definition\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -830,13 +893,19 @@ const file_scd_v1_dimension_proto_rawDesc = "" +
 	"\x05type1\x18\x06 \x01(\x0e2\r.scd.v1.Type1R\x05type1\x12#\n" +
 	"\x05order\x18\a \x01(\x0e2\r.scd.v1.OrderR\x05order\x12\x1d\n" +
 	"\n" +
-	"max_future\x18\b \x01(\tR\tmaxFuture\"t\n" +
+	"max_future\x18\b \x01(\tR\tmaxFuture\x12\x1b\n" +
+	"\x06retain\x18\t \x01(\tH\x00R\x06retain\x88\x01\x01B\t\n" +
+	"\a_retain\"\xdb\x01\n" +
 	"\x06Column\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x15\n" +
 	"\x03scd\x18\x03 \x01(\x05H\x00R\x03scd\x88\x01\x01\x12#\n" +
-	"\x05nulls\x18\x04 \x01(\x0e2\r.scd.v1.NullsR\x05nullsB\x06\n" +
-	"\x04_scd\"\xa1\x01\n" +
+	"\x05nulls\x18\x04 \x01(\x0e2\r.scd.v1.NullsR\x05nulls\x12\x1f\n" +
+	"\brequired\x18\x05 \x01(\bH\x01R\brequired\x88\x01\x01\x12&\n" +
+	"\frenamed_from\x18\x06 \x01(\tH\x02R\vrenamedFrom\x88\x01\x01B\x06\n" +
+	"\x04_scdB\v\n" +
+	"\t_requiredB\x0f\n" +
+	"\r_renamed_from\"\xa1\x01\n" +
 	"\x15ApplyDimensionRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x122\n" +
 	"\n" +
@@ -844,12 +913,16 @@ const file_scd_v1_dimension_proto_rawDesc = "" +
 	"definition\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x1d\n" +
 	"\n" +
-	"allow_drop\x18\x04 \x01(\bR\tallowDrop\"f\n" +
+	"allow_drop\x18\x04 \x01(\bR\tallowDrop\"\xe6\x01\n" +
 	"\x16ApplyDimensionResponse\x122\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x12.scd.v1.DefinitionR\n" +
 	"definition\x12\x18\n" +
-	"\acreated\x18\x02 \x01(\bR\acreated\"3\n" +
+	"\acreated\x18\x02 \x01(\bR\acreated\x12\x12\n" +
+	"\x04plan\x18\x03 \x03(\tR\x04plan\x12(\n" +
+	"\x10needs_allow_drop\x18\x04 \x01(\bR\x0eneedsAllowDrop\x12&\n" +
+	"\x06impact\x18\x05 \x01(\v2\x0e.scd.v1.ImpactR\x06impact\x12\x18\n" +
+	"\acolumns\x18\x06 \x03(\tR\acolumns\"3\n" +
 	"\x13GetDimensionRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\"J\n" +
 	"\x14GetDimensionResponse\x122\n" +
@@ -912,6 +985,7 @@ var file_scd_v1_dimension_proto_goTypes = []any{
 	(*ListDimensionsResponse)(nil), // 11: scd.v1.ListDimensionsResponse
 	(*DropDimensionRequest)(nil),   // 12: scd.v1.DropDimensionRequest
 	(*DropDimensionResponse)(nil),  // 13: scd.v1.DropDimensionResponse
+	(*Impact)(nil),                 // 14: scd.v1.Impact
 }
 var file_scd_v1_dimension_proto_depIdxs = []int32{
 	5,  // 0: scd.v1.Definition.columns:type_name -> scd.v1.Column
@@ -922,13 +996,14 @@ var file_scd_v1_dimension_proto_depIdxs = []int32{
 	0,  // 5: scd.v1.Column.nulls:type_name -> scd.v1.Nulls
 	4,  // 6: scd.v1.ApplyDimensionRequest.definition:type_name -> scd.v1.Definition
 	4,  // 7: scd.v1.ApplyDimensionResponse.definition:type_name -> scd.v1.Definition
-	4,  // 8: scd.v1.GetDimensionResponse.definition:type_name -> scd.v1.Definition
-	4,  // 9: scd.v1.ListDimensionsResponse.dimensions:type_name -> scd.v1.Definition
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 8: scd.v1.ApplyDimensionResponse.impact:type_name -> scd.v1.Impact
+	4,  // 9: scd.v1.GetDimensionResponse.definition:type_name -> scd.v1.Definition
+	4,  // 10: scd.v1.ListDimensionsResponse.dimensions:type_name -> scd.v1.Definition
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_dimension_proto_init() }
@@ -936,6 +1011,8 @@ func file_scd_v1_dimension_proto_init() {
 	if File_scd_v1_dimension_proto != nil {
 		return
 	}
+	file_scd_v1_repair_proto_init()
+	file_scd_v1_dimension_proto_msgTypes[0].OneofWrappers = []any{}
 	file_scd_v1_dimension_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

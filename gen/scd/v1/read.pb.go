@@ -122,7 +122,10 @@ type GetRequest struct {
 	// One value for each key column. In HTTP, repeat the parameter: key=7&key=eu.
 	Key []*Value `protobuf:"bytes,2,rep,name=key,proto3" json:"key,omitempty"`
 	// The time to read at. If unset, the current row.
-	AsOf          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	AsOf *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
+	// If set, the answer comes from the batches that stood at this moment: those recorded by then
+	// and not yet reverted. It is under today's definition, and has no erased key.
+	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +177,13 @@ func (x *GetRequest) GetKey() []*Value {
 func (x *GetRequest) GetAsOf() *timestamppb.Timestamp {
 	if x != nil {
 		return x.AsOf
+	}
+	return nil
+}
+
+func (x *GetRequest) GetKnownAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KnownAt
 	}
 	return nil
 }
@@ -297,7 +307,9 @@ type LookupRequest struct {
 	Lookups []*Lookup `protobuf:"bytes,2,rep,name=lookups,proto3" json:"lookups,omitempty"`
 	// Answer with table instead of results. That is cheaper for both sides, and suits a
 	// DataFrame. Not in HTTP/JSON.
-	ByColumn      bool `protobuf:"varint,3,opt,name=by_column,json=byColumn,proto3" json:"by_column,omitempty"`
+	ByColumn bool `protobuf:"varint,3,opt,name=by_column,json=byColumn,proto3" json:"by_column,omitempty"`
+	// As in GetRequest.
+	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -351,6 +363,13 @@ func (x *LookupRequest) GetByColumn() bool {
 		return x.ByColumn
 	}
 	return false
+}
+
+func (x *LookupRequest) GetKnownAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KnownAt
+	}
+	return nil
 }
 
 // The answer to one lookup.
@@ -656,7 +675,9 @@ type ScanRequest struct {
 	// The most rows to return: 1,000 if unset, and never more than 10,000. A page of large rows is shorter.
 	PageSize int32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before, for the same query.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// As in GetRequest.
+	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -717,6 +738,13 @@ func (x *ScanRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *ScanRequest) GetKnownAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KnownAt
+	}
+	return nil
 }
 
 // A page of rows. Each page is read at its own moment.
@@ -797,7 +825,9 @@ type HistoryRequest struct {
 	// As in ScanRequest.
 	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// As in ScanRequest.
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// As in GetRequest.
+	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -872,6 +902,13 @@ func (x *HistoryRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *HistoryRequest) GetKnownAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KnownAt
+	}
+	return nil
 }
 
 // A page of versions. Each page is read at its own moment.
@@ -952,22 +989,24 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\bvalid_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\avalidTo\x129\n" +
 	"\n" +
 	"updated_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12\x18\n" +
-	"\adeleted\x18\x06 \x01(\bR\adeleted\"|\n" +
+	"\adeleted\x18\x06 \x01(\bR\adeleted\"\xb3\x01\n" +
 	"\n" +
 	"GetRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x1f\n" +
 	"\x03key\x18\x02 \x03(\v2\r.scd.v1.ValueR\x03key\x12/\n" +
-	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"J\n" +
+	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x125\n" +
+	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"J\n" +
 	"\vGetResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12!\n" +
 	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"Z\n" +
 	"\x06Lookup\x12\x1f\n" +
 	"\x03key\x18\x01 \x03(\v2\r.scd.v1.ValueR\x03key\x12/\n" +
-	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"t\n" +
+	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\"\xab\x01\n" +
 	"\rLookupRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12(\n" +
 	"\alookups\x18\x02 \x03(\v2\x0e.scd.v1.LookupR\alookups\x12\x1b\n" +
-	"\tby_column\x18\x03 \x01(\bR\bbyColumn\"G\n" +
+	"\tby_column\x18\x03 \x01(\bR\bbyColumn\x125\n" +
+	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"G\n" +
 	"\fLookupResult\x12\x14\n" +
 	"\x05found\x18\x01 \x01(\bR\x05found\x12!\n" +
 	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"\x7f\n" +
@@ -990,17 +1029,18 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\astrings\x18\x02 \x03(\tR\astrings\x12\x12\n" +
 	"\x04ints\x18\x03 \x03(\x12R\x04ints\x12\x16\n" +
 	"\x06floats\x18\x04 \x03(\x01R\x06floats\x12\x14\n" +
-	"\x05blobs\x18\x05 \x03(\fR\x05blobs\"\x98\x01\n" +
+	"\x05blobs\x18\x05 \x03(\fR\x05blobs\"\xcf\x01\n" +
 	"\vScanRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"u\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x125\n" +
+	"\bknown_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"u\n" +
 	"\fScanResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12#\n" +
 	"\x04rows\x18\x02 \x03(\v2\x0f.scd.v1.VersionR\x04rows\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xe7\x01\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\x9e\x02\n" +
 	"\x0eHistoryRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x1f\n" +
 	"\x03key\x18\x02 \x03(\v2\r.scd.v1.ValueR\x03key\x12.\n" +
@@ -1008,7 +1048,8 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\x02to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"\x80\x01\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x125\n" +
+	"\bknown_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\x80\x01\n" +
 	"\x0fHistoryResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12+\n" +
 	"\bversions\x18\x02 \x03(\v2\x0f.scd.v1.VersionR\bversions\x12&\n" +
@@ -1051,25 +1092,29 @@ var file_scd_v1_read_proto_depIdxs = []int32{
 	14, // 3: scd.v1.Version.updated_at:type_name -> google.protobuf.Timestamp
 	13, // 4: scd.v1.GetRequest.key:type_name -> scd.v1.Value
 	14, // 5: scd.v1.GetRequest.as_of:type_name -> google.protobuf.Timestamp
-	0,  // 6: scd.v1.GetResponse.row:type_name -> scd.v1.Version
-	13, // 7: scd.v1.Lookup.key:type_name -> scd.v1.Value
-	14, // 8: scd.v1.Lookup.as_of:type_name -> google.protobuf.Timestamp
-	3,  // 9: scd.v1.LookupRequest.lookups:type_name -> scd.v1.Lookup
-	0,  // 10: scd.v1.LookupResult.row:type_name -> scd.v1.Version
-	5,  // 11: scd.v1.LookupResponse.results:type_name -> scd.v1.LookupResult
-	7,  // 12: scd.v1.LookupResponse.table:type_name -> scd.v1.Table
-	8,  // 13: scd.v1.Table.values:type_name -> scd.v1.Vector
-	14, // 14: scd.v1.ScanRequest.as_of:type_name -> google.protobuf.Timestamp
-	0,  // 15: scd.v1.ScanResponse.rows:type_name -> scd.v1.Version
-	13, // 16: scd.v1.HistoryRequest.key:type_name -> scd.v1.Value
-	14, // 17: scd.v1.HistoryRequest.from:type_name -> google.protobuf.Timestamp
-	14, // 18: scd.v1.HistoryRequest.to:type_name -> google.protobuf.Timestamp
-	0,  // 19: scd.v1.HistoryResponse.versions:type_name -> scd.v1.Version
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	14, // 6: scd.v1.GetRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 7: scd.v1.GetResponse.row:type_name -> scd.v1.Version
+	13, // 8: scd.v1.Lookup.key:type_name -> scd.v1.Value
+	14, // 9: scd.v1.Lookup.as_of:type_name -> google.protobuf.Timestamp
+	3,  // 10: scd.v1.LookupRequest.lookups:type_name -> scd.v1.Lookup
+	14, // 11: scd.v1.LookupRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 12: scd.v1.LookupResult.row:type_name -> scd.v1.Version
+	5,  // 13: scd.v1.LookupResponse.results:type_name -> scd.v1.LookupResult
+	7,  // 14: scd.v1.LookupResponse.table:type_name -> scd.v1.Table
+	8,  // 15: scd.v1.Table.values:type_name -> scd.v1.Vector
+	14, // 16: scd.v1.ScanRequest.as_of:type_name -> google.protobuf.Timestamp
+	14, // 17: scd.v1.ScanRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 18: scd.v1.ScanResponse.rows:type_name -> scd.v1.Version
+	13, // 19: scd.v1.HistoryRequest.key:type_name -> scd.v1.Value
+	14, // 20: scd.v1.HistoryRequest.from:type_name -> google.protobuf.Timestamp
+	14, // 21: scd.v1.HistoryRequest.to:type_name -> google.protobuf.Timestamp
+	14, // 22: scd.v1.HistoryRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 23: scd.v1.HistoryResponse.versions:type_name -> scd.v1.Version
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_read_proto_init() }

@@ -33,6 +33,13 @@ const (
 	DimensionService_Lookup_FullMethodName         = "/scd.v1.DimensionService/Lookup"
 	DimensionService_Scan_FullMethodName           = "/scd.v1.DimensionService/Scan"
 	DimensionService_History_FullMethodName        = "/scd.v1.DimensionService/History"
+	DimensionService_Explain_FullMethodName        = "/scd.v1.DimensionService/Explain"
+	DimensionService_ListChanges_FullMethodName    = "/scd.v1.DimensionService/ListChanges"
+	DimensionService_ListBatches_FullMethodName    = "/scd.v1.DimensionService/ListBatches"
+	DimensionService_Diff_FullMethodName           = "/scd.v1.DimensionService/Diff"
+	DimensionService_Watch_FullMethodName          = "/scd.v1.DimensionService/Watch"
+	DimensionService_Revert_FullMethodName         = "/scd.v1.DimensionService/Revert"
+	DimensionService_Erase_FullMethodName          = "/scd.v1.DimensionService/Erase"
 )
 
 // DimensionServiceClient is the client API for DimensionService service.
@@ -45,7 +52,8 @@ const (
 // A refused write has changed nothing. After UNAVAILABLE, DEADLINE_EXCEEDED, CANCELLED or
 // INTERNAL it may or may not have been committed: send it again with the same request_id.
 type DimensionServiceClient interface {
-	// Creates a dimension. Repeating it changes nothing; a different definition is FAILED_PRECONDITION.
+	// Creates or alters a dimension. Repeating it changes nothing. An alteration that is not
+	// possible, or that lacks allow_drop, is FAILED_PRECONDITION.
 	ApplyDimension(ctx context.Context, in *ApplyDimensionRequest, opts ...grpc.CallOption) (*ApplyDimensionResponse, error)
 	// Returns a definition, or NOT_FOUND.
 	GetDimension(ctx context.Context, in *GetDimensionRequest, opts ...grpc.CallOption) (*GetDimensionResponse, error)
@@ -74,6 +82,20 @@ type DimensionServiceClient interface {
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Returns a page of the versions of one key, or of all.
 	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
+	// Returns a key's row with the change and batch that set each value.
+	Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error)
+	// Returns a page of a key's changes, reverted ones included.
+	ListChanges(ctx context.Context, in *ListChangesRequest, opts ...grpc.CallOption) (*ListChangesResponse, error)
+	// Returns a page of a dimension's batches.
+	ListBatches(ctx context.Context, in *ListBatchesRequest, opts ...grpc.CallOption) (*ListBatchesResponse, error)
+	// Returns a page of the rows added, changed and removed between two times.
+	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
+	// Tells of each key whose versions change, without a gap. After an error, resume with the last cursor.
+	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error)
+	// Retracts a batch or a tag.
+	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error)
+	// Removes keys for good. After any error, call it again.
+	Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error)
 }
 
 type dimensionServiceClient struct {
@@ -230,6 +252,85 @@ func (c *dimensionServiceClient) History(ctx context.Context, in *HistoryRequest
 	return out, nil
 }
 
+func (c *dimensionServiceClient) Explain(ctx context.Context, in *ExplainRequest, opts ...grpc.CallOption) (*ExplainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExplainResponse)
+	err := c.cc.Invoke(ctx, DimensionService_Explain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dimensionServiceClient) ListChanges(ctx context.Context, in *ListChangesRequest, opts ...grpc.CallOption) (*ListChangesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListChangesResponse)
+	err := c.cc.Invoke(ctx, DimensionService_ListChanges_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dimensionServiceClient) ListBatches(ctx context.Context, in *ListBatchesRequest, opts ...grpc.CallOption) (*ListBatchesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListBatchesResponse)
+	err := c.cc.Invoke(ctx, DimensionService_ListBatches_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dimensionServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DiffResponse)
+	err := c.cc.Invoke(ctx, DimensionService_Diff_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dimensionServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[2], DimensionService_Watch_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRequest, WatchResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DimensionService_WatchClient = grpc.ServerStreamingClient[WatchResponse]
+
+func (c *dimensionServiceClient) Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevertResponse)
+	err := c.cc.Invoke(ctx, DimensionService_Revert_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *dimensionServiceClient) Erase(ctx context.Context, in *EraseRequest, opts ...grpc.CallOption) (*EraseResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EraseResponse)
+	err := c.cc.Invoke(ctx, DimensionService_Erase_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DimensionServiceServer is the server API for DimensionService service.
 // All implementations must embed UnimplementedDimensionServiceServer
 // for forward compatibility.
@@ -240,7 +341,8 @@ func (c *dimensionServiceClient) History(ctx context.Context, in *HistoryRequest
 // A refused write has changed nothing. After UNAVAILABLE, DEADLINE_EXCEEDED, CANCELLED or
 // INTERNAL it may or may not have been committed: send it again with the same request_id.
 type DimensionServiceServer interface {
-	// Creates a dimension. Repeating it changes nothing; a different definition is FAILED_PRECONDITION.
+	// Creates or alters a dimension. Repeating it changes nothing. An alteration that is not
+	// possible, or that lacks allow_drop, is FAILED_PRECONDITION.
 	ApplyDimension(context.Context, *ApplyDimensionRequest) (*ApplyDimensionResponse, error)
 	// Returns a definition, or NOT_FOUND.
 	GetDimension(context.Context, *GetDimensionRequest) (*GetDimensionResponse, error)
@@ -269,6 +371,20 @@ type DimensionServiceServer interface {
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Returns a page of the versions of one key, or of all.
 	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
+	// Returns a key's row with the change and batch that set each value.
+	Explain(context.Context, *ExplainRequest) (*ExplainResponse, error)
+	// Returns a page of a key's changes, reverted ones included.
+	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
+	// Returns a page of a dimension's batches.
+	ListBatches(context.Context, *ListBatchesRequest) (*ListBatchesResponse, error)
+	// Returns a page of the rows added, changed and removed between two times.
+	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
+	// Tells of each key whose versions change, without a gap. After an error, resume with the last cursor.
+	Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error
+	// Retracts a batch or a tag.
+	Revert(context.Context, *RevertRequest) (*RevertResponse, error)
+	// Removes keys for good. After any error, call it again.
+	Erase(context.Context, *EraseRequest) (*EraseResponse, error)
 	mustEmbedUnimplementedDimensionServiceServer()
 }
 
@@ -320,6 +436,27 @@ func (UnimplementedDimensionServiceServer) Scan(context.Context, *ScanRequest) (
 }
 func (UnimplementedDimensionServiceServer) History(context.Context, *HistoryRequest) (*HistoryResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method History not implemented")
+}
+func (UnimplementedDimensionServiceServer) Explain(context.Context, *ExplainRequest) (*ExplainResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Explain not implemented")
+}
+func (UnimplementedDimensionServiceServer) ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListChanges not implemented")
+}
+func (UnimplementedDimensionServiceServer) ListBatches(context.Context, *ListBatchesRequest) (*ListBatchesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListBatches not implemented")
+}
+func (UnimplementedDimensionServiceServer) Diff(context.Context, *DiffRequest) (*DiffResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
+}
+func (UnimplementedDimensionServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[WatchResponse]) error {
+	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedDimensionServiceServer) Revert(context.Context, *RevertRequest) (*RevertResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revert not implemented")
+}
+func (UnimplementedDimensionServiceServer) Erase(context.Context, *EraseRequest) (*EraseResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Erase not implemented")
 }
 func (UnimplementedDimensionServiceServer) mustEmbedUnimplementedDimensionServiceServer() {}
 func (UnimplementedDimensionServiceServer) testEmbeddedByValue()                          {}
@@ -572,6 +709,125 @@ func _DimensionService_History_Handler(srv interface{}, ctx context.Context, dec
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DimensionService_Explain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExplainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).Explain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_Explain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).Explain(ctx, req.(*ExplainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DimensionService_ListChanges_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListChangesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).ListChanges(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_ListChanges_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).ListChanges(ctx, req.(*ListChangesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DimensionService_ListBatches_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListBatchesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).ListBatches(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_ListBatches_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).ListBatches(ctx, req.(*ListBatchesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DimensionService_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DiffRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).Diff(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_Diff_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).Diff(ctx, req.(*DiffRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DimensionService_Watch_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(DimensionServiceServer).Watch(m, &grpc.GenericServerStream[WatchRequest, WatchResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DimensionService_WatchServer = grpc.ServerStreamingServer[WatchResponse]
+
+func _DimensionService_Revert_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevertRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).Revert(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_Revert_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).Revert(ctx, req.(*RevertRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _DimensionService_Erase_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EraseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).Erase(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_Erase_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).Erase(ctx, req.(*EraseRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // DimensionService_ServiceDesc is the grpc.ServiceDesc for DimensionService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -627,6 +883,30 @@ var DimensionService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "History",
 			Handler:    _DimensionService_History_Handler,
 		},
+		{
+			MethodName: "Explain",
+			Handler:    _DimensionService_Explain_Handler,
+		},
+		{
+			MethodName: "ListChanges",
+			Handler:    _DimensionService_ListChanges_Handler,
+		},
+		{
+			MethodName: "ListBatches",
+			Handler:    _DimensionService_ListBatches_Handler,
+		},
+		{
+			MethodName: "Diff",
+			Handler:    _DimensionService_Diff_Handler,
+		},
+		{
+			MethodName: "Revert",
+			Handler:    _DimensionService_Revert_Handler,
+		},
+		{
+			MethodName: "Erase",
+			Handler:    _DimensionService_Erase_Handler,
+		},
 	},
 	Streams: []grpc.StreamDesc{
 		{
@@ -639,6 +919,11 @@ var DimensionService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "SnapshotStream",
 			Handler:       _DimensionService_SnapshotStream_Handler,
 			ClientStreams: true,
+		},
+		{
+			StreamName:    "Watch",
+			Handler:       _DimensionService_Watch_Handler,
+			ServerStreams: true,
 		},
 	},
 	Metadata: "scd/v1/service.proto",

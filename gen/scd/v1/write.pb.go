@@ -285,7 +285,7 @@ type UpsertResponse struct {
 	Batch string `protobuf:"bytes,1,opt,name=batch,proto3" json:"batch,omitempty"`
 	// When the batch was recorded. It strictly increases within a dimension.
 	RecordedAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=recorded_at,json=recordedAt,proto3" json:"recorded_at,omitempty"`
-	// How many changes were applied, those counted below included.
+	// How many changes were not rejected, those counted below included.
 	Accepted uint64 `protobuf:"varint,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// The changes that skip_invalid left out, in order.
 	Rejected []*Reject `protobuf:"bytes,4,rep,name=rejected,proto3" json:"rejected,omitempty"`
@@ -294,7 +294,9 @@ type UpsertResponse struct {
 	// How many changes were exact repeats. These are not also counted as late or as conflicts.
 	Duplicates uint64 `protobuf:"varint,6,opt,name=duplicates,proto3" json:"duplicates,omitempty"`
 	// How many changes overruled another with the same key, time and sequence.
-	Conflicts     uint64 `protobuf:"varint,7,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
+	Conflicts uint64 `protobuf:"varint,7,opt,name=conflicts,proto3" json:"conflicts,omitempty"`
+	// How many changes were dropped, because their key was erased at or after their time.
+	Suppressed    uint64 `protobuf:"varint,8,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +376,13 @@ func (x *UpsertResponse) GetDuplicates() uint64 {
 func (x *UpsertResponse) GetConflicts() uint64 {
 	if x != nil {
 		return x.Conflicts
+	}
+	return 0
+}
+
+func (x *UpsertResponse) GetSuppressed() uint64 {
+	if x != nil {
+		return x.Suppressed
 	}
 	return 0
 }
@@ -790,7 +799,9 @@ type SnapshotResponse struct {
 	// Live rows that stay as they were.
 	Unchanged uint64 `protobuf:"varint,6,opt,name=unchanged,proto3" json:"unchanged,omitempty"`
 	// Live rows that were deleted because the snapshot lacks them.
-	Deleted       uint64 `protobuf:"varint,7,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Deleted uint64 `protobuf:"varint,7,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// Rows that were dropped, because their key was erased at or after the snapshot's time.
+	Suppressed    uint64 `protobuf:"varint,8,opt,name=suppressed,proto3" json:"suppressed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -870,6 +881,13 @@ func (x *SnapshotResponse) GetUnchanged() uint64 {
 func (x *SnapshotResponse) GetDeleted() uint64 {
 	if x != nil {
 		return x.Deleted
+	}
+	return 0
+}
+
+func (x *SnapshotResponse) GetSuppressed() uint64 {
+	if x != nil {
+		return x.Suppressed
 	}
 	return 0
 }
@@ -1044,7 +1062,7 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\x04 \x01(\tR\trequestId\x12\x10\n" +
 	"\x03tag\x18\x05 \x01(\tR\x03tag\x12!\n" +
-	"\fskip_invalid\x18\x06 \x01(\bR\vskipInvalid\"\xfd\x01\n" +
+	"\fskip_invalid\x18\x06 \x01(\bR\vskipInvalid\"\x9d\x02\n" +
 	"\x0eUpsertResponse\x12\x14\n" +
 	"\x05batch\x18\x01 \x01(\tR\x05batch\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1055,7 +1073,10 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"\n" +
 	"duplicates\x18\x06 \x01(\x04R\n" +
 	"duplicates\x12\x1c\n" +
-	"\tconflicts\x18\a \x01(\x04R\tconflicts\"f\n" +
+	"\tconflicts\x18\a \x01(\x04R\tconflicts\x12\x1e\n" +
+	"\n" +
+	"suppressed\x18\b \x01(\x04R\n" +
+	"suppressed\"f\n" +
 	"\x06Reject\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\rR\x05index\x12\x16\n" +
 	"\x06column\x18\x02 \x01(\tR\x06column\x12\x14\n" +
@@ -1085,7 +1106,7 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"\x03tag\x18\b \x01(\tR\x03tag\"X\n" +
 	"\x15SnapshotStreamRequest\x12+\n" +
 	"\x04part\x18\x01 \x01(\v2\x17.scd.v1.SnapshotRequestR\x04part\x12\x12\n" +
-	"\x04last\x18\x02 \x01(\bR\x04last\"\xef\x01\n" +
+	"\x04last\x18\x02 \x01(\bR\x04last\"\x8f\x02\n" +
 	"\x10SnapshotResponse\x12\x14\n" +
 	"\x05batch\x18\x01 \x01(\tR\x05batch\x12;\n" +
 	"\vrecorded_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
@@ -1094,7 +1115,10 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"\binserted\x18\x04 \x01(\x04R\binserted\x12\x18\n" +
 	"\aupdated\x18\x05 \x01(\x04R\aupdated\x12\x1c\n" +
 	"\tunchanged\x18\x06 \x01(\x04R\tunchanged\x12\x18\n" +
-	"\adeleted\x18\a \x01(\x04R\adeleted\"\xac\x01\n" +
+	"\adeleted\x18\a \x01(\x04R\adeleted\x12\x1e\n" +
+	"\n" +
+	"suppressed\x18\b \x01(\x04R\n" +
+	"suppressed\"\xac\x01\n" +
 	"\x0fTruncateRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x1a\n" +

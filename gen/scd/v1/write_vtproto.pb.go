@@ -235,6 +235,11 @@ func (m *UpsertResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Suppressed != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Suppressed))
+		i--
+		dAtA[i] = 0x40
+	}
 	if m.Conflicts != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Conflicts))
 		i--
@@ -685,6 +690,11 @@ func (m *SnapshotResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Suppressed != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Suppressed))
+		i--
+		dAtA[i] = 0x40
+	}
 	if m.Deleted != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Deleted))
 		i--
@@ -964,6 +974,9 @@ func (m *UpsertResponse) SizeVT() (n int) {
 	if m.Conflicts != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Conflicts))
 	}
+	if m.Suppressed != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Suppressed))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -1143,6 +1156,9 @@ func (m *SnapshotResponse) SizeVT() (n int) {
 	}
 	if m.Deleted != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Deleted))
+	}
+	if m.Suppressed != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Suppressed))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1961,6 +1977,25 @@ func (m *UpsertResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Conflicts |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Suppressed", wireType)
+			}
+			m.Suppressed = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Suppressed |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
@@ -3197,6 +3232,25 @@ func (m *SnapshotResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Deleted |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 8:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Suppressed", wireType)
+			}
+			m.Suppressed = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Suppressed |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

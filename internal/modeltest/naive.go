@@ -1,10 +1,11 @@
-package engine
+package modeltest
 
 import (
 	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
@@ -16,6 +17,43 @@ import (
 type naive struct {
 	definition schema.Definition
 	events     []event
+	knownAt    schema.Time
+}
+
+// spell returns the columns that a change sets, by the definition in force as it arrives.
+func (n *naive) spell(op string, given map[string]int) map[string]int {
+	values := map[string]int{}
+	for _, c := range n.definition.Columns[1:] {
+		value, named := given[c.Name]
+		if op != "upsert" || value != 0 || (named && cmp.Or(c.Nulls, n.definition.Nulls) == schema.NullsSet) {
+			values[c.Name] = value
+		}
+	}
+	return values
+}
+
+// rename moves a column's values to another name, or drops them if that is empty.
+func (n *naive) rename(from, to string) {
+	for _, e := range n.events {
+		for _, values := range append(slices.Collect(maps.Values(e.rows)), e.values) {
+			if value, named := values[from]; named && to != "" {
+				values[to] = value
+			}
+			delete(values, from)
+		}
+	}
+}
+
+// erase returns the latest time among the key's changes.
+func (n *naive) erase(key int) (latest schema.Time) {
+	n.events = slices.DeleteFunc(n.events, func(e event) bool {
+		if _, listed := e.rows[key]; listed || e.key == key {
+			latest = max(latest, e.time)
+		}
+		delete(e.rows, key)
+		return e.key == key
+	})
+	return latest
 }
 
 // An event is a change of one key, a snapshot or a truncate.
@@ -27,6 +65,9 @@ type event struct {
 	values    map[string]int
 	versionID string
 	rows      map[int]map[string]int
+
+	batch, tag           string
+	recorded, revertedAt schema.Time // Forever if it stands
 }
 
 type naiveVersion struct {
@@ -39,7 +80,8 @@ type naiveVersion struct {
 // An instant is how a key stands at the end of one.
 type instant struct {
 	time      schema.Time
-	row       map[string]int // nil with no live row
+	row       map[string]int    // nil with no live row
+	setBy     map[string]string // the batch, by column
 	ended     bool
 	versionID string
 }
@@ -49,6 +91,8 @@ func (n *naive) changesOf(key int) []event {
 	for _, e := range n.events {
 		row, listed := e.rows[key]
 		switch {
+		case e.recorded > n.knownAt || e.revertedAt <= n.knownAt:
+			continue
 		case e.op == "snapshot" && listed:
 			e.op, e.values = "replace", row
 		case e.op == "snapshot" && n.definition.HardDeletes == schema.DeletesIgnore:
@@ -75,7 +119,7 @@ func (n *naive) instants(key int) []instant {
 	for _, c := range n.changesOf(key) {
 		if c.time > now.time {
 			all = append(all, now)
-			now = instant{time: c.time, row: maps.Clone(now.row)}
+			now = instant{time: c.time, row: maps.Clone(now.row), setBy: maps.Clone(now.setBy)}
 		}
 		if c.op == "delete" {
 			if now.row != nil {
@@ -83,14 +127,11 @@ func (n *naive) instants(key int) []instant {
 			}
 			continue
 		}
-		if now.row == nil || c.op == "replace" {
-			now.row = map[string]int{}
+		if now.row == nil {
+			now.row, now.setBy = map[string]int{}, map[string]string{}
 		}
-		for _, column := range n.definition.Columns[1:] {
-			ignoring := c.op == "upsert" && cmp.Or(column.Nulls, n.definition.Nulls) == schema.NullsIgnore
-			if value, named := c.values[column.Name]; named && (value != 0 || !ignoring) {
-				now.row[column.Name] = value
-			}
+		for name, value := range c.values {
+			now.row[name], now.setBy[name] = value, c.batch
 		}
 		now.versionID = cmp.Or(c.versionID, now.versionID)
 	}
@@ -191,7 +232,7 @@ func asNaive(s *schema.Schema, v *timeline.Version) (int, naiveVersion) {
 		n.id = ""
 	}
 	for i, f := range s.Fields[1:] {
-		n.values[f.Name] = int(v.Values[i+1].Int())
+		n.values[f.Name], _ = strconv.Atoi(v.Values[i+1].String())
 	}
 	return int(v.Values[0].Int()), n
 }

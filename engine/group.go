@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/engine/timeline"
+)
+
+// An upsertGroup builds the commit of several batches.
+type upsertGroup struct {
+	*commit
+	now      schema.Time
+	admitted []*upsert // numbered on from the dimension's latest batch
+	changes  []keyedChange
+}
+
+// admit answers repeats and refusals, and numbers and stamps the other batches.
+func (g *upsertGroup) admit(upserts []*upsert) error {
+	answers, err := g.recallAll(upserts)
+	if err != nil {
+		return err
+	}
+	for _, u := range upserts {
+		u.answer = answers[u.RequestID]
+		if err := g.reparse(u); err != nil {
+			return err
+		}
+		if u.answer != nil {
+			u.err = u.answer.checkRepeat(u.Labels, u.content)
+			continue
+		}
+		changes, faults, err := g.from.screenHorizon(u.parsed, u.faults, g.now)
+		if err != nil {
+			return err
+		}
+		if u.err = cmp.Or(u.refusal(faults), u.ctx.Err()); u.err != nil {
+			continue
+		}
+		if err := g.number(u, changes, faults); err != nil {
+			return err
+		}
+		if u.RequestID != "" {
+			answers[u.RequestID] = u.answer
+		}
+	}
+	return nil
+}
+
+// reparse reads a batch again if the definition has changed. A repeat is read as the first was.
+func (g *upsertGroup) reparse(u *upsert) (err error) {
+	wanted, s := g.counters, g.from.schema
+	if u.answer != nil && u.answer.definition != g.definition {
+		wanted.definition = u.answer.definition
+		s, err = g.from.loadSchema(wanted.definition)
+	}
+	if err == nil && (u.parsedFor.id != wanted.id || u.parsedFor.definition != wanted.definition) {
+		u.parse(wanted, s, g.now)
+	}
+	return err
+}
+
+// number takes a batch into the group.
+func (g *upsertGroup) number(u *upsert, changes []keyedChange, faults []fault) error {
+	g.batch++
+	start := len(g.changes)
+	g.changes = append(g.changes, changes...)
+	for i := start; i < len(g.changes); i++ {
+		c := &g.changes[i]
+		if c.Batch = g.batch; c.Time == schema.Forever {
+			c.Time = g.tick(g.now)
+		}
+	}
+	kept, err := g.from.dropSuppressed(g.changes[start:])
+	g.changes = g.changes[:start+len(kept)]
+	u.header = header{kind: KindUpsert, recordedAt: g.tick(g.now), tag: u.Tag, changes: len(kept), earliest: schema.Forever}
+	for i := range kept {
+		u.header.earliest = min(u.header.earliest, kept[i].Time)
+	}
+	receipt := Receipt{RecordedAt: u.header.recordedAt, Accepted: len(changes), Suppressed: len(changes) - len(kept)}
+	u.answer, g.admitted = &answer{receipt, g.batch, u.content, faults, g.definition}, append(g.admitted, u)
+	return err
+}
+
+// recallAll returns the stored answers to the batches' request ids.
+func (g *upsertGroup) recallAll(upserts []*upsert) (map[string]*answer, error) {
+	var ids, names []string
+	for _, u := range upserts {
+		if u.RequestID != "" {
+			ids, names = append(ids, u.RequestID), append(names, u.requestName())
+		}
+	}
+	records, err := g.from.view.Get(g.from.ctx, g.from.space(store.Requests), names...)
+	if err != nil {
+		return nil, err
+	}
+	answers := map[string]*answer{}
+	for i, record := range records {
+		if answers[ids[i]], err = decodeAnswer(record); err != nil {
+			return nil, err
+		}
+	}
+	return answers, nil
+}
+
+// applyAll rewrites each key once, for all the batches, and logs them.
+func (g *upsertGroup) applyAll() error {
+	keys, runs := byKey(g.changes)
+	records, err := g.from.keyRecords(keys)
+	if err != nil {
+		return err
+	}
+	firstBatch := g.from.batch + 1
+	touches := make([][]Touch, len(g.admitted))
+	for i, u := range g.admitted {
+		touches[i] = make([]Touch, 0, len(u.parsed))
+	}
+	g.writes = slices.Grow(g.writes, len(keys)+2*len(g.admitted))
+	var batches []uint64
+	note := g.note
+	for i, changes := range runs {
+		batches = batches[:0]
+		for _, c := range changes {
+			batches = append(batches, c.Batch)
+		}
+		touch, err := g.apply(&records[i], changes, note)
+		if err != nil {
+			return err
+		}
+		// Readers see the group's batches together, so the last one answers for the effect.
+		for _, batch := range slices.Backward(slices.Compact(batches)) {
+			touches[batch-firstBatch] = append(touches[batch-firstBatch], touch)
+			touch.Since = schema.Forever
+		}
+	}
+	for i, u := range g.admitted {
+		g.log(u.answer.batch, &u.header, touches[i])
+		if u.RequestID != "" {
+			g.write(store.Requests, u.requestName(), "", u.answer.encode())
+		}
+	}
+	return nil
+}
+
+func (g *upsertGroup) note(p timeline.Position, remark timeline.Remark) {
+	switch a := g.admitted[p.Batch-g.from.batch-1].answer; remark {
+	case timeline.Late:
+		a.Late++
+	case timeline.Duplicate:
+		a.Duplicates++
+	case timeline.Conflict:
+		a.Conflicts++
+	}
+}
+
+// byKey returns the keys in order, and each key's changes in order of arrival.
+func byKey(changes []keyedChange) (keys []string, runs [][]timeline.Change) {
+	order := make([]int, len(changes))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(strings.Compare(string(changes[a].key), string(changes[b].key)), a-b)
+	})
+	keys, runs = make([]string, 0, len(changes)), make([][]timeline.Change, 0, len(changes))
+	sorted, start := make([]timeline.Change, len(changes)), 0
+	for i, at := range order {
+		sorted[i] = changes[at].Change
+		if i+1 == len(order) || changes[order[i+1]].key != changes[at].key {
+			keys, runs = append(keys, string(changes[at].key)), append(runs, sorted[start:i+1])
+			start = i + 1
+		}
+	}
+	return keys, runs
+}

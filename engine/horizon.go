@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/scd/scd/engine/schema"
+)
+
+// horizonAt returns the time before which nothing is written or read. It never moves back,
+// and is MinTime if the dimension has never had retain.
+func (d *dimension) horizonAt(now schema.Time) schema.Time {
+	return horizonOf(d.schema, d.horizon, now)
+}
+
+func horizonOf(s *schema.Schema, stored, now schema.Time) schema.Time {
+	if s.Retention == 0 {
+		return stored
+	}
+	return max(stored, now-s.Retention)
+}
+
+func behind(horizon schema.Time) string {
+	return "is behind the horizon, " + horizon.String() + ", before which retain keeps no history"
+}
+
+// checkHorizon refuses a time of a request, given by the name of its field.
+func (d *dimension) checkHorizon(field string, t, now schema.Time) error {
+	if horizon := d.horizonAt(now); t < horizon {
+		return refuse(BehindHorizon, "%s %s %s", field, t, behind(horizon))
+	}
+	return nil
+}
+
+// screenHorizon moves the changes that are behind the horizon to the faults. It leaves its arguments alone.
+func (d *dimension) screenHorizon(changes []keyedChange, faults []fault, now schema.Time) ([]keyedChange, []fault, error) {
+	horizon := d.horizonAt(now)
+	if horizon == schema.MinTime {
+		return changes, faults, nil
+	}
+	// In time order, a change past the horizon is also past its key's floor.
+	var records []keyRecord
+	if d.schema.Order == schema.OrderSequence {
+		var err error
+		if records, err = d.keyRecords(keysIn(changes)); err != nil {
+			return nil, nil, err
+		}
+	}
+	kept, faults := make([]keyedChange, 0, len(changes)), slices.Clone(faults)
+	for i, c := range changes {
+		switch {
+		case c.Time < horizon:
+			faults = append(faults, fault{index: int(c.Index), about: aboutHorizon, cause: behind(horizon)})
+		case records != nil && !records[i].timeline().Admits(c.Position):
+			faults = append(faults, fault{
+				index: int(c.Index), about: aboutFloor, cause: "its sequence is behind the horizon: retain has folded away later changes of the key",
+			})
+		default:
+			kept = append(kept, c)
+		}
+	}
+	slices.SortFunc(faults, func(a, b fault) int { return a.index - b.index })
+	return kept, faults, nil
+}
+
+func keysIn(changes []keyedChange) []string {
+	keys := make([]string, len(changes))
+	for i := range changes {
+		keys[i] = string(changes[i].key)
+	}
+	return keys
+}
+
+// withKnown is withDimension for a read that uses only the batches that stood at knownAt.
+func (e *Engine) withKnown(ctx context.Context, name string, knownAt schema.Time, step func(*dimension) error) error {
+	return e.withDimension(ctx, name, func(d *dimension) error {
+		if knownAt != Current {
+			if err := d.knowAsOf(knownAt, e.now()); err != nil {
+				return err
+			}
+		}
+		return step(d)
+	})
+}
+
+func (d *dimension) knowAsOf(knownAt, now schema.Time) (err error) {
+	if err := d.checkHorizon("known_at", knownAt, now); err != nil {
+		return err
+	}
+	if d.known, err = d.lastRecorded(knownAt); err != nil || d.known == d.batch {
+		return err
+	} else if d.known < d.forgotten {
+		return refuse(BehindHorizon, "known_at reaches behind the horizon: retain has removed a snapshot or truncate that stood then")
+	}
+	d.then = d.model.KnownAt(d.known)
+	return nil
+}

@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/datadriven"
+
+	"github.com/scd/scd/engine/schema"
+)
+
+// question runs the commands of TestScenarios that question or repair history.
+func (s *scenario) question(t *testing.T, d *datadriven.TestData, arg func(string) string, lookup Lookup, knownAt schema.Time) (out string, err error) {
+	ctx, name := t.Context(), s.schema.Name
+	switch d.Cmd {
+	case "revert":
+		request := Revert{Tag: arg("tag"), DryRun: d.HasArg("dry")}
+		if number, err := strconv.ParseUint(arg("batch"), 10, 64); err == nil {
+			check(t, s.withDimension(ctx, name, func(d *dimension) error { request.Batch = d.batchID(number); return nil }))
+		}
+		r, err := s.Revert(ctx, name, request)
+		if err != nil {
+			return "", refuse(ReasonOf(err), "%s", batchPrefix.ReplaceAllString(err.Error(), ""))
+		}
+		return fmt.Sprintf("batches=%d changes=%d\n%s", r.Batches, r.Changes, describeImpact(&r.Impact)), nil
+	case "erase":
+		e, err := s.Erase(ctx, name, [][]schema.Literal{lookup.Key})
+		return fmt.Sprintf("erased=%d not_found=%d changes=%d versions=%d", e.Keys, e.NotFound, e.Changes, e.Versions), err
+	case "explain":
+		x, err := s.Explain(ctx, name, lookup, knownAt)
+		for i := 0; err == nil && i < len(x.Last); i++ {
+			out += fmt.Sprintf("%s=%s by %s", x.Schema.Fields[i].Name, x.Row.Values[i], describeChange(x.Last[i]))
+			if x.First[i].Entry != x.Last[i].Entry {
+				out += ", first by " + describeChange(x.First[i])
+			}
+			out += "\n"
+		}
+		return out, err
+	case "changes":
+		for paging, more := (Paging{Size: 2}), true; more; more = paging.Token != "" {
+			page, err := s.Changes(ctx, name, lookup.Key, knownAt, paging)
+			if err != nil {
+				return "", err
+			}
+			for _, c := range page.Changes {
+				out += fmt.Sprintln([]string{"upsert", "replace", "delete"}[c.Op], describeChange(c), maps.Collect(c.Row))
+			}
+			paging.Token = page.NextToken
+		}
+		return out, nil
+	case "batches":
+		for paging, more := (Paging{Size: 2}), true; more && err == nil; more = paging.Token != "" {
+			var page []*BatchInfo
+			page, paging.Token, err = s.Batches(ctx, name, arg("tag"), knownAt, paging)
+			for _, b := range page {
+				kind := strings.Fields("upsert snapshot truncate revert erase alter rederive expire")[b.Kind]
+				out += fmt.Sprintf("%s %s changes=%d tag=%s reverted_by=%s\n", b.ID, kind, b.Changes, b.Tag, b.RevertedBy)
+			}
+		}
+		return batchPrefix.ReplaceAllString(out, ""), err
+	}
+	return "", fmt.Errorf("unknown command %s", d.Cmd)
+}
+
+var batchPrefix = regexp.MustCompile(`[0-9a-f]{8}-`)
+
+func describeChange(c ChangeInfo) string {
+	if c.Entry == nil {
+		return "nothing kept"
+	}
+	text := strings.TrimSpace(fmt.Sprintf("@%d of batch %d %s", c.Time/1e6, c.Batch, c.Source.Tag))
+	if c.Reverted != 0 {
+		text += " (reverted)"
+	}
+	return text
+}
+
+func describeImpact(im *Impact) string {
+	if im.Keys == 0 {
+		return ""
+	}
+	return fmt.Sprintf("keys=%d rows +%d ~%d -%d versions +%d ~%d -%d",
+		im.Keys, im.RowsAdded, im.RowsChanged, im.RowsRemoved, im.VersionsAdded, im.VersionsChanged, im.VersionsRemoved)
+}

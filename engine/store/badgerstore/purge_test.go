@@ -1,0 +1,93 @@
+package badgerstore
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/filetest"
+)
+
+// The record has had values in Badger's bottom level, in its log and in the journal, one of them in parts.
+func TestPurgeLeavesNoTrace(t *testing.T) {
+	var log bytes.Buffer
+	dir, name, marker := t.TempDir(), rand.Text(), rand.Text()
+	s, was := mustOpen(t, dir), ""
+	write := func(value string) {
+		commit(t, s, store.Write{Space: heads, Name: name, Was: was, Value: value}, store.Write{Space: heads, Name: rand.Text(), Value: "other"})
+		was = value
+	}
+	write(strings.Repeat("-", 3000) + marker)
+	must(t, s.Close())
+	s, err := open(dir, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})), tiny)
+	must(t, err)
+	write(marker + "2")
+	must(t, s.whileFlushed(func(uint64) error { return nil }))
+	write(marker + "3")
+	older, err := s.View(t.Context())
+	must(t, err)
+	write("")
+	if files := filetest.Holding(t, dir, marker); len(files) < 3 {
+		t.Fatal("before the purge, the marker is only in", files)
+	}
+
+	must(t, s.Purge(t.Context(), []store.Span{{Space: heads, Prefix: name}}))
+	if files := slices.Concat(filetest.Holding(t, dir, marker), filetest.Holding(t, dir, name)); len(files) > 0 {
+		t.Error("a trace is left in", files)
+	}
+	if _, err := older.Get(t.Context(), heads, "absent"); !errors.Is(err, store.ErrConflict) {
+		t.Error("a view from before the purge gave", err)
+	}
+	older.Close()
+	abandon(t, s)
+	if strings.Contains(log.String(), name) {
+		t.Error("the name is in the log")
+	}
+	view, err := mustOpen(t, dir).View(t.Context())
+	must(t, err)
+	defer view.Close()
+	others := 0
+	for record, err := range view.Scan(t.Context(), heads, "", "") {
+		if others++; err != nil || record.Value != "other" {
+			t.Fatal(record, err)
+		}
+	}
+	if others != 4 {
+		t.Fatal(others, "other records are left")
+	}
+}
+
+func TestFreedSpaceReturns(t *testing.T) {
+	dir, limits := t.TempDir(), tiny
+	limits.reclaimBytes, limits.partBytes, limits.transactionBytes = 100<<10, 256<<10, 512<<10
+	s, err := open(dir, quiet, limits)
+	must(t, err)
+	defer s.Close()
+	// The first round finds all in level 0, and the second does not.
+	for round := range 2 {
+		var writes []store.Write
+		for i := range 20_000 {
+			writes = append(writes, store.Write{Space: chunks, Name: fmt.Sprint(round, i), Value: rand.Text()})
+		}
+		commit(t, s, writes...)
+		must(t, s.reclaim(t.Context()))
+		full := filetest.Size(t, dir, ".sst")
+		for i := range writes {
+			writes[i].Was, writes[i].Value = writes[i].Value, ""
+		}
+		commit(t, s, writes[1000:]...)
+		for deadline := time.Now().Add(time.Minute); filetest.Size(t, dir, ".sst", ".journal") > full/4; time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatalf("round %d: %d of %d bytes are left", round, filetest.Size(t, dir, ".sst", ".journal"), full)
+			}
+		}
+		expect(t, s, chunks, writes[999].Name, writes[999].Was)
+	}
+}

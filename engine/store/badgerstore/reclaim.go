@@ -1,0 +1,119 @@
+package badgerstore
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/scd/scd/engine/store"
+)
+
+// Badger compacts only as new data pushes old data down, so on its own it would not give back
+// what retention or an applied snapshot has freed. Once that comes to a third of the store, the
+// reclaimer merges all its levels. The work is thus in proportion to what was freed.
+
+// countFreed is called by the writer with each commit.
+func (s *Store) countFreed(writes []*store.Write) {
+	var before, total int64
+	for _, n := range s.shrunk {
+		before += n
+	}
+	for _, w := range writes {
+		s.shrunk[w.Table] += int64(len(w.Was) - len(w.Value))
+	}
+	for table, n := range s.shrunk {
+		s.shrunk[table] = max(0, n)
+		total += max(0, n)
+	}
+	if s.freed.Store(total); total > before && total >= int64(s.limits.reclaimBytes) {
+		select {
+		case s.freeing <- struct{}{}:
+		default:
+		}
+	}
+}
+
+const (
+	// reclaimPause is how long the freeing must have stopped.
+	reclaimPause = time.Second
+	// reclaimPatience bounds the wait for views that still need the old records.
+	reclaimPatience = time.Minute
+)
+
+func (s *Store) runReclaimer(ctx context.Context, log *slog.Logger) {
+	var due <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.freeing:
+			if s.freed.Load() >= s.tableBytes()/3 {
+				due = time.After(reclaimPause)
+			}
+		case <-due:
+			if err := s.reclaim(ctx); err != nil && ctx.Err() == nil {
+				log.WarnContext(ctx, "could not give disk space back; will try again", "error", err)
+				due = time.After(reclaimPatience)
+			}
+		}
+	}
+}
+
+func (s *Store) tableBytes() (size int64) {
+	for _, level := range s.db.Levels() {
+		size += level.Size
+	}
+	return size
+}
+
+func (s *Store) reclaim(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reclaimPatience)
+	defer cancel()
+	var deletedAt uint64
+	if err := s.whileFlushed(func(ts uint64) error { deletedAt = ts; return nil }); err != nil {
+		return err
+	}
+	oldest := func() uint64 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.oldestView()
+	}
+	if err := await(ctx, func() bool { return oldest() >= deletedAt }); err != nil {
+		return err
+	}
+	if err := s.asWriter(func() { clear(s.shrunk[:]) }); err != nil {
+		return err
+	}
+	s.holdWriteBack()
+	defer func() { <-s.writeBack }()
+	s.db.SetDiscardTs(min(s.checkpointed, oldest()))
+	if err := s.emptyMemTable(ctx); err != nil {
+		return err
+	}
+	return s.db.Flatten(1)
+}
+
+// emptyMemTable gets Badger's latest writes into its levels, and leaves some below level 0,
+// without which Flatten does nothing. DropPrefix does both, but holds readers up. So where it
+// can, this fills the table with one key over and over, of which only the last value is kept.
+func (s *Store) emptyMemTable(ctx context.Context) error {
+	level0 := s.db.Levels()[0]
+	if s.tableBytes() == level0.Size {
+		w := s.newWriter(s.checkpointed)
+		w.put(fillerKey, "-", 0) // so that level 0 is not empty
+		if err := w.commit(); err != nil {
+			return err
+		}
+		return s.drop([][]byte{{decoyPrefix}}, s.checkpointed)
+	}
+	w, filler := s.newWriter(s.checkpointed), strings.Repeat("-", s.limits.partBytes)
+	for n := 0; n < s.limits.memTableBytes+s.limits.transactionBytes && w.err == nil; n += len(filler) {
+		w.put(fillerKey, filler, 0)
+		w.err = w.commit()
+	}
+	if w.err != nil {
+		return w.err
+	}
+	return s.awaitRemovals(ctx)
+}

@@ -1,0 +1,50 @@
+package timeline
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/scd/scd/engine/schema"
+)
+
+// Traces are what must be known of a key after it is erased.
+type Traces struct {
+	// VersionIDs are those of its versions, oldest first.
+	VersionIDs []string
+	// FormerIDs are those that its changes would give a version, and now do not. A late
+	// change, a revert or a new definition may have taken such a version away.
+	FormerIDs []string
+	// Anchor is the first id that is derived, and so is no other key's. It may be empty.
+	Anchor     string
+	AnchorFrom schema.Time
+	// Latest is the latest time among the changes and snapshot rows that name it.
+	Latest  schema.Time
+	Changes int
+}
+
+// Traces returns the key's traces.
+func (t Timeline) Traces(key schema.Key) (Traces, error) {
+	entries, err := t.Entries()
+	if err != nil {
+		return Traces{}, err
+	}
+	traces, former := Traces{Latest: schema.MinTime, Changes: len(entries)}, map[string]bool{}
+	for _, e := range entries {
+		if !e.implied {
+			traces.Latest = max(traces.Latest, e.Time)
+		}
+		if e.VersionID == "" {
+			e.VersionID = deriveID(key, e.Effective)
+		}
+		former[e.VersionID] = true
+	}
+	err = t.Versions(key, schema.MinTime, schema.Forever, func(v Version) bool {
+		traces.VersionIDs = append(traces.VersionIDs, v.ID)
+		if delete(former, v.ID); traces.Anchor == "" && v.ID == deriveID(key, v.ValidFrom) {
+			traces.Anchor, traces.AnchorFrom = v.ID, v.ValidFrom
+		}
+		return true
+	})
+	traces.FormerIDs = slices.Sorted(maps.Keys(former))
+	return traces, err
+}

@@ -1,0 +1,111 @@
+//go:build cgo
+
+package replicate_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/scd/scd/internal/filetest"
+	"github.com/scd/scd/internal/snowflaketest"
+)
+
+func TestSnowflakeAddsAndRenamesWithoutStagingARow(t *testing.T) {
+	r, a := newSnowflakeRig(t)
+	r.define("d", 1, "id int", "a int", "n decimal(5,2)")
+	r.write("d", manyRows(50)...)
+	r.syncAndCompare("d")
+	a.Activity()
+	r.define("d", 1, "key<id int", "new string 3", "b<a int", "n decimal(9,2)")
+	r.syncAndCompare("d")
+	statements, copied := a.Activity()
+	if all := strings.Join(statements, "\n"); copied > 0 || strings.Count(all, "ALTER TABLE") != 10 || strings.Contains(all, "DROP") {
+		t.Fatalf("%d rows were staged by\n%s", copied, all)
+	}
+}
+
+// Two columns swap names, one of them changing its scale; one is dropped, and another takes its name.
+// The definition changes once more before the sync is tried again.
+func TestSnowflakeSurvivesAFaultAtEveryStatementOfAMigration(t *testing.T) {
+	r, a := newSnowflakeRig(t)
+	for n := 0; ; n++ {
+		name, left := fmt.Sprint("d", n), n
+		r.define(name, 1, "id int", "a decimal(5,1)", "b int", "c int", "d int")
+		r.write(name, row{"1", "1.5", "2", "3", "4"})
+		r.syncAndCompare(name)
+		if n%2 == 0 { // with no drop, nothing else makes the sync a full one
+			r.define(name, 1, "id int", "b<a decimal(6,2)", "a<b int", "c int", "d int")
+		} else {
+			r.define(name, 1, "id int", "b<a decimal(6,2)", "a<b int", "c<d int")
+		}
+		a.SetFault(func(statement string) snowflaketest.Fault {
+			if strings.HasPrefix(statement, "DROP TABLE") || strings.Contains(statement, "REPLACE") {
+				t.Error(statement)
+			}
+			if left--; left == -1 {
+				return []snowflaketest.Fault{snowflaketest.Refuse, snowflaketest.LoseReply}[n/2%2]
+			}
+			return snowflaketest.NoFault
+		})
+		err := r.sync(name)
+		if a.SetFault(nil); (err != nil) != (left < 0) {
+			t.Fatal(name, err)
+		}
+		if n%3 == 0 {
+			r.define(name, 1, "id int", "b decimal(6,2)", "e<a int", "c int")
+		}
+		r.syncAndCompare(name)
+		if left >= 0 {
+			if n < 25 {
+				t.Fatalf("only %d faults fired", n)
+			}
+			return
+		}
+	}
+}
+
+func TestSnowflakeKeepsAColumnThatAUserAdded(t *testing.T) {
+	r, a := newSnowflakeRig(t)
+	r.syncAndCompare("d")
+	a.exec("ALTER TABLE D ADD COLUMN MINE VARCHAR")
+	r.define("d", 1, "id int")
+	if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), `"MINE" of type TEXT that scd did not add`) {
+		t.Fatal(err)
+	}
+	a.exec("ALTER TABLE D DROP COLUMN MINE")
+	r.syncAndCompare("d")
+}
+
+func TestAnErasureEndsASyncThatHangs(t *testing.T) {
+	r, a := newSnowflakeRig(t)
+	marker := rand.Text()
+	r.define("e", 1, "id string")
+	r.write("e", row{marker}, row{"other"})
+	hanging, released, synced := make(chan struct{}), make(chan struct{}), make(chan error)
+	a.SetFault(func(statement string) snowflaketest.Fault {
+		select {
+		case <-released:
+		default:
+			if strings.HasPrefix(statement, "PUT") {
+				close(hanging)
+				<-released
+			}
+		}
+		return snowflaketest.NoFault
+	})
+	go func() { synced <- r.sync("e") }()
+	<-hanging
+	if len(filetest.Holding(t, a.config.Scratch, marker)) == 0 {
+		t.Error("the marker is not staged")
+	}
+	r.erase("e", marker)
+	must(t, r.replicator.Forget(t.Context(), "e"))
+	if files := filetest.Holding(t, a.config.Scratch, marker); len(files) > 0 {
+		t.Error("a trace is left in", files)
+	}
+	close(released)
+	must(t, <-synced)
+	r.compare("e")
+}

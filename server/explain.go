@@ -1,0 +1,114 @@
+package server
+
+import (
+	"context"
+	"maps"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+var (
+	ops = map[timeline.Op]scdv1.Op{
+		timeline.Upsert: scdv1.Op_OP_UPSERT, timeline.Replace: scdv1.Op_OP_REPLACE, timeline.Delete: scdv1.Op_OP_DELETE,
+	}
+	batchKinds = map[engine.Kind]scdv1.BatchKind{
+		engine.KindUpsert:   scdv1.BatchKind_BATCH_KIND_UPSERT,
+		engine.KindSnapshot: scdv1.BatchKind_BATCH_KIND_SNAPSHOT,
+		engine.KindTruncate: scdv1.BatchKind_BATCH_KIND_TRUNCATE,
+		engine.KindRevert:   scdv1.BatchKind_BATCH_KIND_REVERT,
+		engine.KindErase:    scdv1.BatchKind_BATCH_KIND_ERASE,
+		engine.KindAlter:    scdv1.BatchKind_BATCH_KIND_ALTER,
+		engine.KindRederive: scdv1.BatchKind_BATCH_KIND_ALTER,
+		engine.KindExpire:   scdv1.BatchKind_BATCH_KIND_EXPIRE,
+	}
+)
+
+func (s *dimensionService) Explain(ctx context.Context, r *scdv1.ExplainRequest) (*scdv1.ExplainResponse, error) {
+	var ts times
+	asOf, knownAt := ts.asOf(r), ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
+	}
+	x, err := s.engine.Explain(ctx, r.GetDimension(), engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf}, knownAt)
+	if err != nil {
+		return nil, err
+	}
+	answer := &scdv1.ExplainResponse{VersionId: x.Row.ID, ValidFrom: timestampOf(x.Row.ValidFrom), ValidTo: timestampOf(x.Row.ValidTo)}
+	for i, f := range x.Schema.Fields {
+		o := &scdv1.ColumnOrigin{Column: f.Name, Value: valueOf(f.Type, x.Row.Values[i])}
+		if c := x.Last[i]; c.Entry != nil {
+			o.Op, o.Time, o.Sequence, o.Index = ops[c.Op], timestampOf(c.Time), c.Sequence, c.Index
+			o.Batch, o.Tag, o.RecordedAt = c.Source.ID, c.Source.Tag, timestampOf(c.Source.RecordedAt)
+		}
+		if c := x.First[i]; c.Entry != nil {
+			o.FirstSet = &scdv1.FirstSet{Time: timestampOf(c.Time), Batch: c.Source.ID, Tag: c.Source.Tag, RecordedAt: timestampOf(c.Source.RecordedAt)}
+		}
+		answer.Columns = append(answer.Columns, o)
+	}
+	return answer, nil
+}
+
+func (s *dimensionService) ListChanges(ctx context.Context, r *scdv1.ListChangesRequest) (*scdv1.ListChangesResponse, error) {
+	var ts times
+	knownAt := ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
+	}
+	page, err := s.engine.Changes(ctx, r.GetDimension(), keyOf(r.GetKey()), knownAt, pagingOf(r))
+	if err != nil {
+		return nil, err
+	}
+	answer := &scdv1.ListChangesResponse{NextPageToken: page.NextToken}
+	var fields []schema.Field
+	for _, f := range page.Schema.Fields {
+		if f.Source != schema.FromKey && f.Prefix == "" {
+			fields, answer.Columns = append(fields, f), append(answer.Columns, f.Name)
+		}
+	}
+	for _, c := range page.Changes {
+		answer.Changes = append(answer.Changes, recordedChangeOf(fields, c))
+	}
+	return answer, nil
+}
+
+func recordedChangeOf(fields []schema.Field, c engine.ChangeInfo) *scdv1.RecordedChange {
+	m := &scdv1.RecordedChange{
+		Op: ops[c.Op], Time: timestampOf(c.Time), Sequence: c.Sequence, VersionId: c.VersionID, EffectiveAt: timestampOf(c.Effective),
+		Batch: c.Source.ID, Index: c.Index, Tag: c.Source.Tag, RecordedAt: timestampOf(c.Source.RecordedAt), Reverted: c.Reverted != 0,
+	}
+	if m.RecordedAt != nil {
+		m.BatchKind = batchKinds[c.Source.Kind]
+	}
+	set := maps.Collect(c.Row)
+	for _, f := range fields {
+		value := &scdv1.Value{}
+		if v, ok := set[f.Index]; ok {
+			setValue(value, f.Type, v)
+		}
+		m.Values = append(m.Values, value)
+	}
+	return m
+}
+
+func (s *dimensionService) ListBatches(ctx context.Context, r *scdv1.ListBatchesRequest) (*scdv1.ListBatchesResponse, error) {
+	var ts times
+	knownAt := ts.knownAt(r)
+	if ts.err != nil {
+		return nil, ts.err
+	}
+	batches, next, err := s.engine.Batches(ctx, r.GetDimension(), r.GetTag(), knownAt, pagingOf(r))
+	if err != nil {
+		return nil, err
+	}
+	answer := &scdv1.ListBatchesResponse{NextPageToken: next}
+	for _, b := range batches {
+		answer.Batches = append(answer.Batches, &scdv1.Batch{
+			Batch: b.ID, Kind: batchKinds[b.Kind], RecordedAt: timestampOf(b.RecordedAt), Tag: b.Tag,
+			Changes: uint64(b.Changes), Earliest: timestampOf(b.Earliest), RevertedBy: b.RevertedBy,
+		})
+	}
+	return answer, nil
+}

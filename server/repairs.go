@@ -1,0 +1,55 @@
+package server
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+func (s *dimensionService) Revert(ctx context.Context, r *scdv1.RevertRequest) (*scdv1.RevertResponse, error) {
+	done, err := s.engine.Revert(ctx, r.GetDimension(), engine.Revert{Batch: r.GetBatch(), Tag: r.GetTag(), DryRun: r.GetDryRun()})
+	if err != nil {
+		return nil, err
+	}
+	return &scdv1.RevertResponse{
+		Columns: columnsOf(done.Schema), Batch: done.Batch, RecordedAt: timestampOf(done.RecordedAt),
+		Batches: uint64(done.Batches), Changes: uint64(done.Changes), Impact: impactOf(done.Schema, &done.Impact),
+	}, nil
+}
+
+func impactOf(s *schema.Schema, im *engine.Impact) *scdv1.Impact {
+	m := &scdv1.Impact{
+		Keys: uint64(im.Keys), RowsAdded: uint64(im.RowsAdded), RowsChanged: uint64(im.RowsChanged), RowsRemoved: uint64(im.RowsRemoved),
+		VersionsAdded: uint64(im.VersionsAdded), VersionsChanged: uint64(im.VersionsChanged), VersionsRemoved: uint64(im.VersionsRemoved),
+	}
+	for _, a := range im.Sample {
+		d := differenceOf(s, &a.Difference)
+		m.Sample = append(m.Sample, &scdv1.AffectedKey{
+			Key: d.GetKey(), Since: timestampOf(a.Since), Before: d.GetBefore(), After: d.GetAfter(), ChangedColumns: d.GetChangedColumns(),
+		})
+	}
+	return m
+}
+
+func (s *dimensionService) Erase(ctx context.Context, r *scdv1.EraseRequest) (*scdv1.EraseResponse, error) {
+	keys := make([][]schema.Literal, len(r.GetKeys()))
+	for i, key := range r.GetKeys() {
+		keys[i] = keyOf(key.GetParts())
+	}
+	done, err := s.engine.Erase(ctx, r.GetDimension(), keys)
+	if err != nil {
+		return nil, err
+	}
+	if s.forget != nil {
+		if err := s.forget(ctx, r.GetDimension()); err != nil {
+			return nil, cmp.Or(ctx.Err(), refuse(reasonSyncFailed, "the keys have left the store, but not yet the Parquet folder: %v", err))
+		}
+	}
+	return &scdv1.EraseResponse{
+		Batch: done.Batch, RecordedAt: timestampOf(done.RecordedAt),
+		Erased: uint64(done.Keys), NotFound: uint64(done.NotFound), Changes: uint64(done.Changes), Versions: uint64(done.Versions),
+	}, nil
+}

@@ -1,0 +1,37 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	"github.com/scd/scd/engine"
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+var eventKinds = map[engine.EventKind]scdv1.EventKind{
+	engine.Changed:   scdv1.EventKind_EVENT_KIND_CHANGED,
+	engine.KeyErased: scdv1.EventKind_EVENT_KIND_ERASED,
+	engine.CaughtUp:  scdv1.EventKind_EVENT_KIND_CAUGHT_UP,
+}
+
+func (s *dimensionService) Watch(r *scdv1.WatchRequest, stream grpc.ServerStreamingServer[scdv1.WatchResponse]) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	defer context.AfterFunc(s.serving, cancel)()
+	start := engine.WatchStart{Cursor: r.GetCursor(), Beginning: r.GetFromBeginning()}
+	err := s.engine.Watch(ctx, r.GetDimension(), start, func(e *engine.Event) error {
+		m := &scdv1.WatchResponse{
+			Kind: eventKinds[e.Kind], Key: keyMessage(e.Schema, e.Key), Row: versionOf(e.Schema, e.Row), Since: timestampOf(e.Since),
+			VersionIds: e.VersionIDs, FormerVersionIds: e.FormerIDs, Batch: e.Batch, RecordedAt: timestampOf(e.RecordedAt), Cursor: e.Cursor,
+		}
+		if e.Row != nil {
+			m.Columns = columnsOf(e.Schema)
+		}
+		return stream.Send(m)
+	})
+	if s.serving.Err() != nil {
+		return refuse(reasonStopping, "the server is stopping: resume the watch with the last cursor")
+	}
+	return err
+}
