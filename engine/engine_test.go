@@ -199,7 +199,7 @@ func TestSnapshotNeedsForceToDeleteMostRows(t *testing.T) {
 		if (ReasonOf(err) == SnapshotNeedsForce) != c.refused {
 			t.Errorf("%+v: %v", c, err)
 		}
-		if got := len(r.history(t, name, always, 0)); c.refused && got != c.live {
+		if got := len(r.history(t, name)); c.refused && got != c.live {
 			t.Errorf("%+v: the refused snapshot left %d versions", c, got)
 		}
 	}
@@ -259,7 +259,7 @@ func TestAnInterruptedSweepIsAllOrNothing(t *testing.T) {
 
 func (r *rig) historyByKey(t *testing.T, name string) []string {
 	histories := make([]string, 21)
-	for _, v := range r.history(t, name, always, 0) {
+	for _, v := range r.history(t, name) {
 		histories[v.Values[0].Int()] += fmt.Sprintln(v)
 	}
 	return histories
@@ -278,7 +278,7 @@ func TestAConflictRunsTheStepAgain(t *testing.T) {
 		}
 		return err
 	}
-	if receipt := r.upsert(t, "d", set(1, 1, 1)); receipt.Late != 1 || commits != 2 || len(r.history(t, "d", always, 0)) != 2 {
+	if receipt := r.upsert(t, "d", set(1, 1, 1)); receipt.Late != 1 || commits != 2 || len(r.history(t, "d")) != 2 {
 		t.Fatal(receipt, commits)
 	}
 }
@@ -315,7 +315,7 @@ func TestConcurrentWriters(t *testing.T) {
 			recorded[receipt.RecordedAt] = true
 		}
 	}
-	if versions := r.history(t, "d", always, 0); len(versions) != writers/2*each || len(recorded) != len(versions) {
+	if versions := r.history(t, "d"); len(versions) != writers/2*each || len(recorded) != len(versions) {
 		t.Fatalf("%d versions and %d recorded times", len(versions), len(recorded))
 	}
 }
@@ -349,7 +349,7 @@ func TestDropRemovesEveryRecord(t *testing.T) {
 	cut, err = r.Cut(t.Context(), "d")
 	check(t, err)
 	defer cut.Close()
-	if changes, err := cut.Changed(cursor); !changes.Full || len(r.history(t, "d", always, 0)) != 0 {
+	if changes, err := cut.Changed(cursor); !changes.Full || len(r.history(t, "d")) != 0 {
 		t.Fatal("the new dimension remembers the old one:", err)
 	}
 }
@@ -399,7 +399,7 @@ func TestALateChangeOfHugeEffect(t *testing.T) {
 	_, err := r.Upsert(t.Context(), "d", &Batch{Columns: []string{"id", "a", "text"}, Changes: []Change{setText(text)}})
 	check(t, err)
 	r.restart(t)
-	versions := r.history(t, "d", always, 0)
+	versions := r.history(t, "d")
 	for _, v := range versions {
 		if v.Values[2].Text() != text {
 			t.Fatal("a version lacks the late value:", v.ValidFrom)

@@ -68,11 +68,10 @@ func (r *rig) restart(t *testing.T) {
 	r.sizes = sizes{sortBytes: 200, pageBytes: 40, stageBytes: 80, spentKeys: 2}
 }
 
-func (r *rig) define(t *testing.T, d schema.Definition) *schema.Schema {
+func (r *rig) define(t *testing.T, d schema.Definition) {
 	t.Helper()
-	applied, err := r.Apply(t.Context(), d, ApplyOptions{})
+	_, err := r.Apply(t.Context(), d, ApplyOptions{})
 	check(t, err)
-	return applied.Schema
 }
 
 // simple defines a dimension with an int key "id" and a type 2 int column "a".
@@ -117,13 +116,11 @@ func (r *rig) snapshot(ctx context.Context, name string, sweep Sweep, force bool
 	return s.Commit(ctx)
 }
 
-var always = HistoryQuery{From: schema.MinTime, To: schema.Forever}
-
 // history reads every page.
-func (r *rig) history(t *testing.T, name string, query HistoryQuery, size int) (versions []timeline.Version) {
+func (r *rig) history(t *testing.T, name string) (versions []timeline.Version) {
 	t.Helper()
-	for paging := (Paging{Size: size}); ; {
-		page, err := r.History(t.Context(), name, query, Current, paging)
+	for paging := (Paging{}); ; {
+		page, err := r.History(t.Context(), name, HistoryQuery{From: schema.MinTime, To: schema.Forever}, Current, paging)
 		check(t, err)
 		versions = append(versions, page.Versions...)
 		if paging.Token = page.NextToken; paging.Token == "" {

@@ -245,7 +245,8 @@ func (d *dimension) lastRecorded(t schema.Time) (uint64, error) {
 		h, err := d.header(middle)
 		if err != nil {
 			return 0, err
-		} else if h.recordedAt <= t {
+		}
+		if h.recordedAt <= t {
 			low = middle
 		} else {
 			high = middle - 1

@@ -194,7 +194,7 @@ func TestRepairsUnderLoad(t *testing.T) {
 	load.Wait()
 	r.upsert(t, "d", set(-1, 0, 0))
 	watching.Wait()
-	if versions := r.history(t, "d", always, 0); len(versions) != 1+written[0]+written[1]+written[2] {
+	if versions := r.history(t, "d"); len(versions) != 1+written[0]+written[1]+written[2] {
 		t.Error(len(versions), "versions after", written)
 	}
 	for key, a := range latest {
@@ -263,7 +263,7 @@ func TestEraseLeavesNoTrace(t *testing.T) {
 			if files := slices.Concat(filetest.Holding(t, r.dir, key), filetest.Holding(t, r.dir, value)); len(files) > 0 {
 				t.Fatal("a trace is left in", files)
 			}
-			if versions := r.history(t, "d", always, 0); len(versions) == 0 || versions[0].Values[0].Text() != "other" {
+			if versions := r.history(t, "d"); len(versions) == 0 || versions[0].Values[0].Text() != "other" {
 				t.Fatal(versions)
 			}
 		})

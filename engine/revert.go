@@ -181,7 +181,8 @@ func (r *reversal) touchedKeys(visit func(*keyRecord) error) error {
 	for pair, err := range sorter.All() {
 		if err != nil {
 			return err
-		} else if len(keys) > 0 && keys[len(keys)-1] == pair.Key {
+		}
+		if len(keys) > 0 && keys[len(keys)-1] == pair.Key {
 			continue
 		} else if len(keys) == keysAtOnce {
 			if err := flush(); err != nil {

@@ -51,7 +51,7 @@ func (c *client) printImpact(im *scdv1.Impact, columns []string) error {
 	if im.GetKeys() == 0 {
 		return printTable(c.out, [][]string{{"no version changes"}})
 	}
-	_, err := fmt.Fprintf(c.out, "%s affected\ncurrent rows: %d added, %d changed, %d removed\nversions: %d added, %d changed, %d removed\n\n",
+	_, err := fmt.Fprintf(c.out, "%s affected\ncurrent rows: %d added, %d changed, %d removed\nversions: %d added, %d changed, %d removed\n",
 		count(im.GetKeys(), "key"), im.GetRowsAdded(), im.GetRowsChanged(), im.GetRowsRemoved(),
 		im.GetVersionsAdded(), im.GetVersionsChanged(), im.GetVersionsRemoved())
 	if err != nil {

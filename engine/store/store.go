@@ -62,9 +62,12 @@ const (
 	Erased
 	// Spent lists the ids of keys that retention has removed, until their traces are purged.
 	Spent
+)
 
-	// FirstTable and LastTable bound them.
-	FirstTable, LastTable = Definitions, Spent
+// The first and the last table of a dimension.
+const (
+	FirstTable = Definitions
+	LastTable  = Spent
 )
 
 // A Space is one table of one dimension.
