@@ -27,7 +27,7 @@ linters:
       require-specific: true
     depguard:
       rules:
-        # Imports point one way: cmd to server and replicate, those to engine, and it to its parts.
+        # Imports point one way: cmd to server, that to replicate, all to engine, and it to its parts.
         engine:
           files: ["**/engine/**"]
           deny:
@@ -57,11 +57,11 @@ linters:
         server:
           files: ["**/server/**"]
           deny:
-            - {pkg: github.com/scd/scd/replicate, desc: only cmd wires the two together}
+            - {pkg: github.com/scd/scd/replicate/, desc: only cmd chooses the destinations}
         replicate:
           files: ["**/replicate/**"]
           deny:
-            - {pkg: github.com/scd/scd/server, desc: only cmd wires the two together}
+            - {pkg: github.com/scd/scd/server, desc: the server calls the replicator and not the reverse}
             - {pkg: github.com/scd/scd/gen, desc: destinations know no protobuf}
         wiring:
           files: ["$all", "!$test", "!**/cmd/**"]

@@ -70,6 +70,7 @@ func (e *Engine) plan(d *dimension, wanted *schema.Schema, options ApplyOptions)
 	}
 	if a.expires = a.To.Retention > 0 && (d.schema.Retention == 0 || a.To.Retention < d.schema.Retention); a.expires {
 		a.horizon = horizonOf(a.To, d.horizon, e.now())
+		a.Plan = append(a.Plan, "fold away, for good, the changes before "+a.horizon.String())
 	}
 	return a, a.checkConsent()
 }
@@ -103,7 +104,9 @@ func (a *alteration) commit(s *staging) error {
 		s.accept(&header{kind: KindAlter, earliest: schema.Forever}, noWork)
 	}
 	s.definition++
-	s.horizon = max(s.horizon, a.horizon)
+	if a.To.Retention != a.from.schema.Retention {
+		s.horizon = max(a.horizon, a.from.horizonAt(s.engine.now()))
+	}
 	s.write(store.Definitions, wire.Ordered(s.definition), "", string(stored))
 	return s.engine.send(a.from.ctx, s.commit)
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
@@ -17,8 +16,7 @@ import (
 type lane struct {
 	turn     chan struct{} // holds a token while someone writes
 	upserts  group.Queue[*upsert]
-	cuts     atomic.Int32 // that are open
-	expiring sync.Mutex   // held during a pass of retention
+	expiring sync.Mutex // held during a pass of retention
 }
 
 // groupChanges bounds the changes that share a commit.

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,14 +12,13 @@ import (
 	"github.com/scd/scd/internal/wire"
 )
 
-// ErrCutEnded reports that an erasure has overtaken a cut. A new one is needed.
+// ErrCutEnded reports that a purge, as for an erasure, has overtaken a cut. A new one is needed.
 var ErrCutEnded = store.ErrConflict
 
 // A Cut is a dimension at one moment between two batches, for copying elsewhere. Writers do
-// not wait for it. It is for one goroutine, and must be closed.
+// not wait for it. It is for one goroutine.
 type Cut struct {
-	d    *dimension
-	lane *lane
+	d *dimension
 	// Dimension tells the dimension from any other that has had its name.
 	Dimension string
 	// Schema is the dimension's at that moment.
@@ -31,125 +29,61 @@ type Cut struct {
 	Keys uint64
 }
 
-// Cut returns a cut that holds every batch acknowledged so far. Its reads use ctx.
-func (e *Engine) Cut(ctx context.Context, name string) (*Cut, error) {
-	cut, err := e.tryCut(ctx, name)
-	if errors.Is(err, store.ErrConflict) {
-		err = e.takeTurn(ctx, name, func(*dimension) error {
-			cut, err = e.tryCut(ctx, name)
+// WithCuts calls use with cuts of the named dimensions at one moment, which hold every batch
+// acknowledged so far. It leaves out a dimension that does not exist. Their reads use ctx.
+func (e *Engine) WithCuts(ctx context.Context, names []string, use func([]*Cut) error) error {
+	m, err := e.tryMoment(ctx, names)
+	for err == nil && m.view == nil {
+		// In that dimension's turn, no batch of it is half applied.
+		err = e.takeTurn(ctx, m.waitFor, func(*dimension) (err error) {
+			m, err = e.tryMoment(ctx, names)
 			return err
 		})
+		if ReasonOf(err) == DimensionNotFound {
+			m, err = e.tryMoment(ctx, names)
+		}
 	}
-	return cut, err
+	if err != nil {
+		return err
+	}
+	defer m.view.Close()
+	e.cuts.Add(1)
+	defer e.cuts.Add(-1)
+	return use(m.cuts)
 }
 
-const cursorFormat = "%016x-%d-%d-%d"
+// A moment has an open view and its cuts, or else names a dimension with a batch half applied.
+type moment struct {
+	view    store.View
+	cuts    []*Cut
+	waitFor string
+}
 
-// tryCut reports a conflict while a batch is half applied.
-func (e *Engine) tryCut(ctx context.Context, name string) (_ *Cut, err error) {
+func (e *Engine) tryMoment(ctx context.Context, names []string) (m moment, err error) {
 	view, err := e.store.View(ctx)
 	if err != nil {
-		return nil, err
+		return m, err
 	}
 	defer func() {
-		if err != nil {
+		if m.view == nil {
 			view.Close()
 		}
 	}()
-	d, err := e.load(ctx, view, name)
-	if err != nil {
-		return nil, err
-	} else if d.pending != noWork {
-		return nil, store.ErrConflict
-	}
-	h, err := d.header(d.batch)
-	if err != nil {
-		return nil, err
-	}
-	c := &Cut{d, e.lane(d), fmt.Sprintf("%016x", d.id), d.schema, fmt.Sprintf(cursorFormat, d.id, d.batch, int64(h.recordedAt), d.keys), d.keys}
-	c.lane.cuts.Add(1)
-	return c, nil
-}
-
-// Close lets the store forget the moment.
-func (c *Cut) Close() {
-	c.lane.cuts.Add(-1)
-	c.d.view.Close()
-}
-
-// Changes are what differs between an earlier cut and a later one.
-type Changes struct {
-	// Full is set if anything may differ: history has been derived again, or the log does not
-	// have the earlier cut. Nothing else is then set.
-	Full bool
-	// Altered is set if fields have been added, renamed, moved or widened.
-	Altered bool
-	// Touches has the keys whose versions changed, once each and in order of id.
-	Touches  []Touch
-	Erasures []Erasure
-}
-
-// An Erasure is a key that is gone. It is not among the touches.
-type Erasure struct {
-	Key uint64
-	// Held is false if the earlier cut had no version of the key.
-	Held bool
-	// VersionID is that of one such version, and of no other key's. It is empty if none is known.
-	VersionID string
-}
-
-// Changed compares the cut with the earlier one that had a cursor.
-func (c *Cut) Changed(cursor string) (changes Changes, err error) {
-	var id, batch, keys uint64
-	var recordedAt schema.Time
-	_, malformed := fmt.Sscanf(cursor, cursorFormat, &id, &batch, &recordedAt, &keys)
-	if follows, err := c.d.follows(batch, recordedAt); malformed != nil || id != c.d.id || !follows || err != nil {
-		return Changes{Full: true}, err
-	}
-	var erasures []erasure
-	distinct := 0
-	for part, err := range c.d.readLog(batch+1, 0) {
-		if err != nil || part.header.kind == KindRederive {
-			return Changes{Full: true}, err
+	for _, name := range names {
+		d, err := e.load(ctx, view, name)
+		if ReasonOf(err) == DimensionNotFound {
+			continue
+		} else if err != nil || d.pending != noWork {
+			return moment{waitFor: name}, err
 		}
-		changes.Altered = changes.Altered || part.header.kind == KindAlter
-		changes.Touches = append(changes.Touches, slices.DeleteFunc(part.touches, func(t Touch) bool { return t.Since == schema.Forever })...)
-		for _, e := range part.erasures {
-			if n := len(erasures); n == 0 || erasures[n-1].key != e.key {
-				e.versionIDs, e.formerIDs = slices.Clone(e.versionIDs[:min(1, len(e.versionIDs))]), nil
-				erasures = append(erasures, e)
-			}
+		cursor, err := d.cursor(d.batch)
+		if err != nil {
+			return moment{}, err
 		}
-		// Memory follows the number of keys, not the length of the log.
-		if len(changes.Touches) > 2*distinct+keysAtOnce {
-			changes.Touches = earliest(changes.Touches)
-			distinct = len(changes.Touches)
-		}
+		m.cuts = append(m.cuts, &Cut{d, fmt.Sprintf("%016x", d.id), d.schema, cursor, d.keys})
 	}
-	changes.Touches = earliest(changes.Touches)
-	changes.addErasures(erasures, keys)
-	return changes, nil
-}
-
-func earliest(touches []Touch) []Touch {
-	slices.SortFunc(touches, func(a, b Touch) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Since, b.Since)) })
-	return slices.CompactFunc(touches, func(a, b Touch) bool { return a.Key == b.Key })
-}
-
-// addErasures takes the erased keys out of the touches. The earlier cut had ids up to keys.
-func (c *Changes) addErasures(erasures []erasure, keys uint64) {
-	for _, e := range erasures {
-		since := schema.Forever
-		if i, ok := slices.BinarySearchFunc(c.Touches, e.key, func(t Touch, key uint64) int { return cmp.Compare(t.Key, key) }); ok {
-			since, c.Touches[i].Since = c.Touches[i].Since, schema.Forever
-		}
-		gone := Erasure{Key: e.key, Held: e.key <= keys && (len(e.versionIDs) > 0 || since != schema.Forever)}
-		if e.anchorFrom < since {
-			gone.VersionID = e.anchor
-		}
-		c.Erasures = append(c.Erasures, gone)
-	}
-	c.Touches = slices.DeleteFunc(c.Touches, func(t Touch) bool { return t.Since == schema.Forever })
+	m.view = view
+	return m, nil
 }
 
 // A Visitor receives the keys of a Cut.

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/scd/scd/engine/schema"
@@ -36,6 +37,7 @@ type Engine struct {
 	shapes   sync.Map // dimension id to the *shape last loaded
 	lanes    sync.Map // dimension id to *lane
 	watchers watchers
+	cuts     atomic.Int32 // counts the calls of WithCuts under way
 
 	chores      chan struct{} // wakes the janitor
 	stopJanitor context.CancelFunc

@@ -240,10 +240,8 @@ func TestAnInterruptedSweepIsAllOrNothing(t *testing.T) {
 				t.Fatalf("after %d commits, key %d is neither as before nor as after:\n%s", n, key, got)
 			}
 		}
-		if cut, err := r.Cut(t.Context(), name); err == nil {
-			if cut.Close(); accepted {
-				t.Fatalf("after %d commits, a cut holds half of the snapshot", n)
-			}
+		if err := r.WithCuts(t.Context(), []string{name}, func([]*Cut) error { return nil }); err == nil && accepted {
+			t.Fatalf("after %d commits, a cut holds half of the snapshot", n)
 		}
 		spy.before = nil
 		r.restart(t)
@@ -326,10 +324,9 @@ func TestDropRemovesEveryRecord(t *testing.T) {
 	for i := range 40 {
 		r.upsert(t, "d", set(1, i, schema.Time(i)), set(i+2, i, 0))
 	}
-	cut, err := r.Cut(t.Context(), "d")
-	check(t, err)
-	cursor, id := cut.Cursor, cut.d.id
-	cut.Close()
+	var cursor string
+	var id uint64
+	check(t, r.WithCuts(t.Context(), []string{"d"}, func(cuts []*Cut) error { cursor, id = cuts[0].Cursor, cuts[0].d.id; return nil }))
 	r.Close() // as if the process ended before the janitor could start
 	check(t, r.Drop(t.Context(), "d"))
 	if _, err := r.Dimension(t.Context(), "d"); ReasonOf(err) != DimensionNotFound {
@@ -346,10 +343,7 @@ func TestDropRemovesEveryRecord(t *testing.T) {
 	}))
 
 	r.simple(t, "d")
-	cut, err = r.Cut(t.Context(), "d")
-	check(t, err)
-	defer cut.Close()
-	if changes, err := cut.Changed(cursor); !changes.Full || len(r.history(t, "d")) != 0 {
+	if backlog, err := r.Backlog(t.Context(), "d", cursor, nil); !backlog.Full || len(r.history(t, "d")) != 0 {
 		t.Fatal("the new dimension remembers the old one:", err)
 	}
 }

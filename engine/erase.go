@@ -124,6 +124,11 @@ func (s *staging) listSpent() error {
 	return nil
 }
 
+// spansOfID returns where a key's records are, apart from its head.
+func (d *dimension) spansOfID(id string) []store.Span {
+	return []store.Span{{Space: d.space(store.Keys), Prefix: id}, {Space: d.space(store.Chunks), Prefix: id}}
+}
+
 // purge takes the next step, and gathers the commit that records it.
 func (e *Engine) purge(c *commit) error {
 	d := c.from
@@ -140,7 +145,7 @@ func (e *Engine) purge(c *commit) error {
 	}
 	var spans []store.Span
 	for i, key := range keys {
-		if spans = append(spans, span(store.Keys, ids[i]), span(store.Chunks, ids[i])); key != "" {
+		if spans = append(spans, d.spansOfID(ids[i])...); key != "" {
 			spans = append(spans, span(store.Heads, key))
 		}
 	}

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/scd/scd/engine/schema"
@@ -195,17 +196,32 @@ func (x *expiry) conclude(c *commit) error {
 	return nil
 }
 
-// purgeSpent bounds the list of removed keys, which an erasure must purge because it cannot
-// tell whose they were. A purge would end a cut, so it waits for a pass that meets none.
+// purgeSpent bounds the list of removed keys, which an erasure must purge because it cannot tell
+// whose they were. Their ids are never used again, so it needs no turn. A purge could end a cut,
+// so it waits for a pass that meets none.
 func (x *expiry) purgeSpent() error {
-	return x.takeTurn(x.ctx, x.name, func(d *dimension) error {
-		return x.stage(d, func(s *staging) error {
-			if err := s.listSpent(); err != nil || len(s.writes) < x.sizes.spentKeys || x.lane(d).cuts.Load() > 0 {
+	var spans []store.Span
+	var names []string
+	err := x.withDimension(x.ctx, x.name, func(d *dimension) error {
+		spans, names = nil, nil
+		for record, err := range d.view.Scan(x.ctx, d.space(store.Spent), "", "") {
+			if err != nil {
 				return err
 			}
-			s.closePage()
-			s.pending = purgeKeys
-			return x.send(x.ctx, s.commit)
-		})
+			spans, names = append(spans, d.spansOfID(record.Name)...), append(names, record.Name)
+		}
+		return nil
+	})
+	if err != nil || len(names) < x.sizes.spentKeys || x.cuts.Load() > 0 {
+		return err
+	}
+	if err := x.store.Purge(x.ctx, spans); err != nil {
+		return err
+	}
+	return x.each(store.Spent, func(c *commit, record store.Record) error {
+		if _, purged := slices.BinarySearch(names, record.Name); purged {
+			c.write(store.Spent, record.Name, record.Value, "")
+		}
+		return nil
 	})
 }

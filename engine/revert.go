@@ -74,7 +74,10 @@ func (r *reversal) choose(request Revert) error {
 		return err
 	}
 	horizon := r.horizonAt(r.engine.now())
-	if named[0] <= r.trimmed {
+	if named[0] <= r.trimmed && request.Tag != "" {
+		return refuse(BehindHorizon, "tag %s has a batch recorded at a time that %s: list its other batches, and revert those by id",
+			quote.Text(request.Tag), behind(horizon))
+	} else if named[0] <= r.trimmed {
 		return refuse(BehindHorizon, "batch %s was recorded at a time that %s", r.batchID(named[0]), behind(horizon))
 	}
 	records, err := r.firstParts(named...)

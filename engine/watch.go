@@ -122,6 +122,8 @@ func (w *watch) start(d *dimension, start WatchStart) error {
 			p.String() != start.Cursor || p.part > lastPart {
 			return refuse(InvalidRequest, "cursor %s is not one that a watch has sent", quote.Text(start.Cursor))
 		}
+	case start.Beginning && d.trimmed > 0:
+		return refuse(CursorExpired, "retain has trimmed the beginning of the log: watch from now, and read the rows")
 	case start.Beginning:
 		w.at = place{dimension: d.id, part: lastPart}
 	default:

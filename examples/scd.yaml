@@ -9,7 +9,7 @@ log_format: text
 
 parquet:
   dir: ../scd-data/parquet
-  interval: 5s
+  target_lag: 5s
 
 # snowflake:
 #   account: myorg-myaccount
@@ -19,4 +19,9 @@ parquet:
 #   warehouse: LOADING
 #   database: ANALYTICS
 #   schema: DIMENSIONS
-#   interval: 5m
+#   target_lag: 5m
+#   after_sync:
+#     - ALTER DYNAMIC TABLE analytics.marts.order_margins REFRESH
+#   dimensions:
+#     products: {target_lag: 1h, history_table: PRODUCT_VERSIONS}
+#     archive: {target_lag: manual}

@@ -56,3 +56,25 @@ http:
       additional_bindings:
         - post: /v1/dimensions:sync
           body: "*"
+    - selector: scd.v1.ReplicationService.Suspend
+      post: /v1/dimensions/{dimension}:suspend
+      body: "*"
+      additional_bindings:
+        - post: /v1/dimensions:suspend
+          body: "*"
+    - selector: scd.v1.ReplicationService.Resume
+      post: /v1/dimensions/{dimension}:resume
+      body: "*"
+      additional_bindings:
+        - post: /v1/dimensions:resume
+          body: "*"
+    - selector: scd.v1.ReplicationService.Verify
+      post: /v1/dimensions/{dimension}:verify
+      body: "*"
+      additional_bindings:
+        - post: /v1/dimensions:verify
+          body: "*"
+    - selector: scd.v1.ReplicationService.Status
+      get: /v1/dimensions/{dimension}/status
+      additional_bindings:
+        - get: /v1/status

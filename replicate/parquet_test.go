@@ -46,6 +46,13 @@ func (f *folder) dropHistory(dimension string) {
 	must(f.t, os.RemoveAll(filepath.Join(f.dir, dimension, "history")))
 }
 
+// tamper has DuckDB write the table's first file anew.
+func (f *folder) tamper(dimension, table, statement string) {
+	path := filepath.Join(f.dir, dimension, table, "part-000000.parquet")
+	_, err := f.db.ExecContext(f.t.Context(), "CREATE OR REPLACE TABLE t AS FROM '"+path+"'; "+statement+"; COPY t TO '"+path+"'")
+	must(f.t, err)
+}
+
 func (f *folder) files() map[string]os.FileInfo {
 	paths, err := filepath.Glob(filepath.Join(f.dir, "*", "*", "*"))
 	must(f.t, err)

@@ -3,13 +3,16 @@
 package replicate_test
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
@@ -40,6 +43,8 @@ type place interface {
 	// tables returns a dimension's rows, as ducktest spells them, if its columns are the schema's.
 	tables(s *schema.Schema) (current, history []string)
 	dropHistory(dimension string)
+	// tamper runs SQL on a table, "current" or "history", which it calls t. Its columns are named as defined.
+	tamper(dimension, table, statement string)
 }
 
 // A rig is an engine that replicates to a place.
@@ -51,6 +56,7 @@ type rig struct {
 	hardDeletes schema.HardDeletes
 	clock       schema.Time
 	syncs       int
+	policy      replicate.Policy
 	now         modeltest.Clock
 }
 
@@ -70,7 +76,11 @@ func newRig(t *testing.T, p place) *rig {
 }
 
 func (r *rig) restart() {
-	r.replicator = replicate.New(r.engine, quiet, replicate.Target{Name: "test", Destination: r.place.open()})
+	var err error
+	r.policy.TargetLag = cmp.Or(r.policy.TargetLag, time.Hour)
+	_, local := r.place.(*folder)
+	r.replicator, err = replicate.New(r.t.Context(), r.engine, quiet, replicate.Target{Name: "test", Destination: r.place.open(), Policy: r.policy, Local: local})
+	must(r.t, err)
 }
 
 func (r *rig) background(run func(context.Context)) {
@@ -142,13 +152,51 @@ func (r *rig) commit(dimension string, changes ...engine.Change) {
 }
 
 func (r *rig) sync(dimension string) error {
-	_, err := r.replicator.Sync(r.t.Context(), dimension)
+	_, err := r.replicator.Sync(r.t.Context(), replicate.Request{Scope: of(dimension)})
 	return err
+}
+
+func of(dimension string) replicate.Scope { return replicate.Scope{Dimension: dimension} }
+
+func (r *rig) status(dimension string) replicate.Status {
+	statuses, err := r.replicator.Status(r.t.Context(), of(dimension))
+	must(r.t, err)
+	return statuses[0]
+}
+
+// await returns once a dimension's status is as wanted.
+func (r *rig) await(dimension string, wanted func(replicate.Status) bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !wanted(r.status(dimension)); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.t.Fatalf("%+v", r.status(dimension))
+		}
+	}
+}
+
+func isInStep(s replicate.Status) bool {
+	return s.State == replicate.OK && s.Lag == 0 && s.Running == 0
+}
+
+// verify returns the keys that differ, and the problem.
+func (r *rig) verify(dimension string, repair bool) string {
+	r.t.Helper()
+	verdicts, err := r.replicator.Verify(r.t.Context(), of(dimension), repair)
+	must(r.t, err)
+	v := verdicts[0]
+	found := v.Problem
+	for _, key := range v.Keys {
+		found += fmt.Sprint(key)
+	}
+	if v.Differing != uint64(len(v.Keys)) || v.Repaired != (repair && found != "") {
+		r.t.Fatalf("%+v", v)
+	}
+	return found
 }
 
 func (r *rig) syncAndCompare(dimension string) replicate.Result {
 	r.t.Helper()
-	results, err := r.replicator.Sync(r.t.Context(), dimension)
+	results, err := r.replicator.Sync(r.t.Context(), replicate.Request{Scope: of(dimension)})
 	must(r.t, err)
 	r.syncs++
 	r.compare(dimension)

@@ -29,6 +29,7 @@ func TestSnowflakeAddsAndRenamesWithoutStagingARow(t *testing.T) {
 // Two columns swap names, one of them changing its scale; one is dropped, and another takes its name.
 // The definition changes once more before the sync is tried again.
 func TestSnowflakeSurvivesAFaultAtEveryStatementOfAMigration(t *testing.T) {
+	t.Parallel()
 	r, a := newSnowflakeRig(t)
 	for n := 0; ; n++ {
 		name, left := fmt.Sprint("d", n), n
@@ -38,6 +39,7 @@ func TestSnowflakeSurvivesAFaultAtEveryStatementOfAMigration(t *testing.T) {
 		if n%2 == 0 { // with no drop, nothing else makes the sync a full one
 			r.define(name, 1, "id int", "b<a decimal(6,2)", "a<b int", "c int", "d int")
 		} else {
+			r.define(name, 1, "id int", "a decimal(5,1)", "b int", "d int")
 			r.define(name, 1, "id int", "b<a decimal(6,2)", "a<b int", "c<d int")
 		}
 		a.SetFault(func(statement string) snowflaketest.Fault {
@@ -46,6 +48,8 @@ func TestSnowflakeSurvivesAFaultAtEveryStatementOfAMigration(t *testing.T) {
 			}
 			if left--; left == -1 {
 				return []snowflaketest.Fault{snowflaketest.Refuse, snowflaketest.LoseReply}[n/2%2]
+			} else if left < 0 {
+				return snowflaketest.Refuse
 			}
 			return snowflaketest.NoFault
 		})
@@ -83,14 +87,14 @@ func TestAnErasureEndsASyncThatHangs(t *testing.T) {
 	marker := rand.Text()
 	r.define("e", 1, "id string")
 	r.write("e", row{marker}, row{"other"})
-	hanging, released, synced := make(chan struct{}), make(chan struct{}), make(chan error)
+	hanging, synced := make(chan struct{}), make(chan error)
 	a.SetFault(func(statement string) snowflaketest.Fault {
 		select {
-		case <-released:
+		case <-hanging:
 		default:
 			if strings.HasPrefix(statement, "PUT") {
 				close(hanging)
-				<-released
+				return snowflaketest.Hang
 			}
 		}
 		return snowflaketest.NoFault
@@ -105,7 +109,6 @@ func TestAnErasureEndsASyncThatHangs(t *testing.T) {
 	if files := filetest.Holding(t, a.config.Scratch, marker); len(files) > 0 {
 		t.Error("a trace is left in", files)
 	}
-	close(released)
 	must(t, <-synced)
 	r.compare("e")
 }

@@ -3,16 +3,18 @@
 package replicate_test
 
 import (
-	"encoding/pem"
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/youmark/pkcs8"
-
+	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/ducktest"
 	"github.com/scd/scd/internal/snowflaketest"
 	"github.com/scd/scd/replicate"
@@ -27,10 +29,10 @@ type account struct {
 
 func newAccount(t *testing.T) place {
 	a := &account{Server: snowflaketest.Start(t), t: t}
-	a.config = snowflake.Config{
-		Account: snowflaketest.Account, User: snowflaketest.User, PrivateKey: snowflaketest.KeyPEM(), URL: a.URL, Scratch: t.TempDir(),
+	a.config = snowflake.Config{Scratch: t.TempDir(), Connection: snowflake.Connection{
+		Account: snowflaketest.Account, User: snowflaketest.User, PrivateKeyFile: fileWith(t, string(snowflaketest.KeyPEM())), URL: a.URL,
 		Warehouse: snowflaketest.Warehouse, Database: snowflaketest.Database, Schema: snowflaketest.Schema,
-	}
+	}}
 	t.Cleanup(func() {
 		if files, _ := os.ReadDir(a.config.Scratch); len(files) > 0 || a.EndSessions() > 0 {
 			t.Error("a session or a local file was left behind:", files)
@@ -42,7 +44,6 @@ func newAccount(t *testing.T) place {
 func (a *account) open() replicate.Destination {
 	d, err := snowflake.New(a.config)
 	must(a.t, err)
-	a.t.Cleanup(func() { must(a.t, d.Close()) })
 	return d
 }
 
@@ -63,6 +64,26 @@ func (a *account) tables(s *schema.Schema) (current, history []string) {
 }
 
 func (a *account) dropHistory(dimension string) { a.exec("DROP TABLE " + dimension + "_HISTORY") }
+
+func (a *account) tamper(dimension, table, statement string) {
+	a.exec(regexp.MustCompile(`\bt\b`).ReplaceAllString(statement, strings.TrimSuffix(dimension+"_"+table, "_current")))
+}
+
+// failing gives the statements that hold a text a fault.
+func (a *account) failing(text string, fault snowflaketest.Fault) {
+	a.SetFault(func(statement string) snowflaketest.Fault {
+		if strings.Contains(statement, text) {
+			return fault
+		}
+		return snowflaketest.NoFault
+	})
+}
+
+func fileWith(t *testing.T, text string) string {
+	path := filepath.Join(t.TempDir(), "file")
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
 
 func (a *account) exec(statement string) {
 	_, err := a.DB.ExecContext(a.t.Context(), statement)
@@ -92,132 +113,142 @@ func TestSnowflakeSendsOnlyWhatChanged(t *testing.T) {
 	for i := range 10 {
 		r.write("d", row{fmt.Sprint(i), "424242"})
 	}
-	r.syncAndCompare("d")
+	result := r.syncAndCompare("d")
 	statements, copied := a.Activity()
-	if copied != 20 { // each key's closed version and its new one
-		t.Errorf("%d rows were staged", copied)
+	if copied != 20 || result.Rows != 20 || result.Written != 30 || result.QueryID == "" { // each key's closed version and its new one
+		t.Errorf("%d rows were staged: %+v", copied, result)
 	}
 	if all := strings.Join(statements, "\n"); strings.Contains(all, "424242") || strings.Contains(all, "CREATE TABLE") {
 		t.Errorf("a value or DDL on a table was sent:\n%s", all)
 	}
 }
 
-// Each statement of a first sync, and of a later one, goes wrong in each way in turn.
-func TestSnowflakeSurvivesAFaultAtEveryStatement(t *testing.T) {
-	r, a := newSnowflakeRig(t)
-	for _, fault := range []snowflaketest.Fault{snowflaketest.Refuse, snowflaketest.LoseReply} {
-		for _, later := range []bool{false, true} {
-			n := 0
-			for failNth(r, a, fmt.Sprintf("d%d_%v_%d", fault, later, n), fault, later, n) {
-				n++
-			}
-			if n < 10 {
-				t.Fatalf("only %d faults fired", n)
-			}
+func TestSnowflakeChoosesTheCheaperRefresh(t *testing.T) {
+	r, _ := newSnowflakeRig(t)
+	r.write("d", manyRows(1200)...)
+	r.syncAndCompare("d")
+	for i, c := range []struct {
+		keys       int
+		mode, want replicate.Action
+	}{{100, "", replicate.Incremental}, {1200, "", replicate.Full}, {1200, replicate.Incremental, replicate.Incremental}, {1200, "", replicate.Incremental}} {
+		r.policy.Mode = c.mode
+		r.restart()
+		rows := manyRows(c.keys)
+		for _, row := range rows {
+			row[1] = fmt.Sprint(i + 1)
+		}
+		r.write("d", rows...)
+		if result := r.syncAndCompare("d"); result.Action != c.want {
+			t.Fatalf("step %d: %+v", i, result)
 		}
 	}
 }
 
-// failNth reports whether the sync had an nth statement to fail.
-func failNth(r *rig, a *account, name string, fault snowflaketest.Fault, later bool, n int) bool {
-	r.define(name, 1, "id int", "a int")
-	r.write(name, row{"1", "1"}, row{"2", "1"})
-	var before []string
-	if later {
-		r.syncAndCompare(name)
-		_, before = r.tables(name)
-		r.write(name, row{"1", "2"})
+// A write lands on both dimensions at each statement, and the tables must always agree.
+func TestSnowflakeCommitsDimensionsTogether(t *testing.T) {
+	r, a := newSnowflakeRig(t)
+	r.define("e", 1, "id int", "a int")
+	must(t, r.sync(""))
+	n := 0
+	write := func() {
+		n++
+		r.write("d", row{"1", fmt.Sprint(n)})
+		r.write("e", row{"1", fmt.Sprint(n)})
 	}
-	_, after := r.expected(name)
-	a.SetFault(func(statement string) snowflaketest.Fault {
-		if n--; n == -1 || statement == "ROLLBACK" {
-			r.write(name, row{"3", "1"}) // a write lands during the sync
-			return fault
+	write()
+	a.SetFault(func(string) snowflaketest.Fault {
+		if d, e := ducktest.Rows(t, a.DB, "(SELECT A FROM D)"), ducktest.Rows(t, a.DB, "(SELECT A FROM E)"); !slices.Equal(d, e) {
+			t.Error("a join would see", d, e)
 		}
+		write()
 		return snowflaketest.NoFault
 	})
-	err := r.sync(name)
+	a.Activity()
+	must(t, errors.Join(r.sync(""), r.sync(""), r.sync("")))
 	a.SetFault(nil)
-	if (err != nil) != (n < 0) {
-		r.t.Fatalf("%s: the sync returned %v", name, err)
+	if statements, _ := a.Activity(); strings.Count(strings.Join(statements, " "), "COMMIT") != 3 {
+		t.Fatal(statements)
 	}
-	if later {
-		if _, now := r.tables(name); !slices.Equal(now, before) && !slices.Equal(now, after) {
-			r.t.Fatalf("%s: half of a sync was committed: %v", name, now)
-		}
-	}
-	if len(name)%2 == 0 {
-		r.restart()
-	}
-	r.syncAndCompare(name)
-	return n < 0
 }
 
-func TestSnowflakeNoticesASkippedPutOrCopy(t *testing.T) {
+func TestSnowflakeWithDbtsNames(t *testing.T) {
 	r, a := newSnowflakeRig(t)
-	for _, verb := range []string{"PUT", "COPY"} {
-		r.write("d", row{"1", fmt.Sprint(len(verb))})
-		a.SetFault(func(statement string) snowflaketest.Fault {
-			if strings.HasPrefix(statement, verb) {
-				return snowflaketest.Skip
-			}
-			return snowflaketest.NoFault
-		})
-		if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), verb) {
-			t.Fatal(verb, err)
-		}
-		a.SetFault(nil)
-		r.syncAndCompare("d")
+	r.hardDeletes = schema.DeletesNewRecord
+	r.define("d", 1, "id int", "a int")
+	r.write("d", row{"1", "1"}, row{"2", "2"})
+	r.commit("d", engine.Change{Op: timeline.Delete, Time: new(schema.Time(5e6)), Values: cells(row{"2"})})
+	r.syncAndCompare("d")
+
+	a.config.Naming, a.config.ValidToCurrent, a.config.MetaColumns = "dbt", "9999-12-31", map[string]string{"updated_at": "Changed at"}
+	a.config.Transient, a.config.RetentionDays = true, new(uint8(0))
+	a.config.Dimensions = map[string]snowflake.Dimension{"d": {Table: "dim_now", HistoryTable: "d_history"}}
+	r.restart()
+	must(t, r.sync("d"))
+	got := fmt.Sprintln(ducktest.Columns(t, a.DB, "D_HISTORY"), ducktest.Columns(t, a.DB, "DIM_NOW"),
+		ducktest.Rows(t, a.DB, "(SELECT ID, year(DBT_VALID_TO), DBT_IS_DELETED FROM D_HISTORY)"))
+	const columns = "[ID A DBT_SCD_ID DBT_VALID_FROM DBT_VALID_TO CHANGED AT"
+	if got != columns+" DBT_IS_DELETED] "+columns+`] [1 | 9999 | "False" 2 | 1970 | "False" 2 | 9999 | "True"]`+"\n" || r.verify("d", false) != "" {
+		t.Fatal(got)
+	}
+	statements, _ := a.Activity()
+	if !slices.ContainsFunc(statements, regexp.MustCompile(`^CREATE TRANSIENT TABLE .*"DIM_NOW".* CHANGE_TRACKING = TRUE DATA_RETENTION_TIME_IN_DAYS = 0$`).MatchString) {
+		t.Fatal(statements)
+	}
+	a.config.ValidToCurrent = ""
+	r.restart()
+	if must(t, r.sync("d")); len(ducktest.Rows(t, a.DB, "(FROM D_HISTORY WHERE DBT_VALID_TO IS NULL)")) != 2 {
+		t.Fatal("the open versions kept their end")
 	}
 }
 
-func TestSnowflakeFencesOutTheOlderReplicator(t *testing.T) {
-	r, _ := newSnowflakeRig(t)
-	r.syncAndCompare("d")
-	older := r.replicator
+func TestSnowflakeRunsStatementsAfterASync(t *testing.T) {
+	r, a := newSnowflakeRig(t)
+	r.define("e", 1, "id int")
+	const own, shared = "ALTER DYNAMIC TABLE own REFRESH", "ALTER DYNAMIC TABLE shared REFRESH"
+	a.config.AfterSync, a.config.Dimensions = []string{shared}, map[string]snowflake.Dimension{"d": {AfterSync: []string{own}}}
 	r.restart()
-	r.write("d", row{"1", "1"})
-	r.syncAndCompare("d")
-	_, before := r.tables("d")
-
-	r.write("d", row{"1", "2"})
-	for _, want := range []string{"no longer as it was read", "taken over", "taken over"} {
-		if _, err := older.Sync(t.Context(), "d"); err == nil || !strings.Contains(err.Error(), want) {
-			t.Fatalf("want %q, got %v", want, err)
+	expect := func(want ...string) {
+		t.Helper()
+		must(t, r.sync(""))
+		statements, _ := a.Activity()
+		if got := statements[max(0, len(statements)-len(want)):]; !slices.Equal(got, want) || (want == nil && statements != nil) {
+			t.Fatal(statements)
 		}
 	}
-	if _, now := r.tables("d"); !slices.Equal(now, before) {
-		t.Fatal("the older replicator wrote")
+	expect("COMMIT", own, shared)
+	expect()
+	r.write("e", row{"1"})
+	expect("COMMIT", shared)
+
+	// One that fails leaves the rows in place, and is run again even after a restart.
+	r.write("d", row{"1"})
+	a.failing(own, snowflaketest.Refuse)
+	if err := r.sync(""); err == nil || !strings.Contains(err.Error(), "up to date, but after_sync failed") || r.status("d").State != replicate.Failing {
+		t.Fatal(err)
 	}
-	r.syncAndCompare("d")
+	r.compare("d")
+	a.SetFault(nil)
+	r.restart()
+	expect(own, shared)
+	expect()
 }
 
 func TestSnowflakeLeavesAStrangersTableAlone(t *testing.T) {
 	r, a := newSnowflakeRig(t)
-	a.exec("CREATE TABLE D AS SELECT 7::DECIMAL(19,0) AS ID")
-	if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), "table D exists") || len(ducktest.Rows(t, a.DB, "D")) != 1 {
+	a.exec("CREATE TABLE D (ID DECIMAL(19,0))")
+	if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), "table D exists") {
 		t.Fatal(err)
 	}
-}
-
-func TestSnowflakeSignIn(t *testing.T) {
-	r, a := newSnowflakeRig(t)
-	der, err := pkcs8.MarshalPrivateKey(snowflaketest.Key(), []byte("open sesame"), nil)
-	must(t, err)
-	a.config.PrivateKey = pem.EncodeToMemory(&pem.Block{Type: "ENCRYPTED PRIVATE KEY", Bytes: der})
-	for passphrase, want := range map[string]string{"": "there is no passphrase", "open barley": "does not open"} {
-		a.config.Passphrase = passphrase
-		if _, err := snowflake.New(a.config); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "barley") {
-			t.Errorf("want %q, got %v", want, err)
-		}
-	}
-	a.config.Passphrase = "open sesame"
-	r.restart()
+	a.exec("DROP TABLE D")
+	r.write("d", row{"1"})
 	r.syncAndCompare("d")
 
-	a.config.User = "SOMEONE_ELSE"
-	r.restart()
-	if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), "sign in") {
+	// With the right columns it is still a stranger's, unless it is empty.
+	a.exec("DELETE FROM _SCD_CHECKPOINTS")
+	r.write("d", row{"2"})
+	if err := r.sync("d"); !errors.Is(err, replicate.ErrNotOurs) || len(ducktest.Rows(t, a.DB, "D")) != 1 {
 		t.Fatal(err)
 	}
+	a.exec("DELETE FROM D; DELETE FROM D_HISTORY")
+	r.syncAndCompare("d")
 }

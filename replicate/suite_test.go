@@ -5,7 +5,6 @@ package replicate_test
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -24,14 +23,17 @@ func TestDestinations(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, *rig){
 			"EveryType": everyType, "AwkwardNames": awkwardNames, "EmptyTables": emptyTables, "RandomWrites": randomWrites,
 			"AnotherStore": anotherStore, "DefinedAgain": definedAgain, "DroppedTable": droppedTable, "Schedule": schedule,
-			"RandomRepairs": randomRepairs, "Erasures": erasures,
+			"RandomRepairs": randomRepairs, "Erasures": erasures, "Tampering": tampering, "FullRefresh": fullRefresh, "Suspension": suspension,
 		} {
-			t.Run(kind+"/"+name, func(t *testing.T) { test(t, newRig(t, newPlace(t))) })
+			t.Run(kind+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				test(t, newRig(t, newPlace(t)))
+			})
 		}
 	}
 }
 
-func everyType(_ *testing.T, r *rig) {
+func everyType(t *testing.T, r *rig) {
 	r.define("d", 2, "id string", "day date", "i int", "f float", "n decimal(38,4)", "small decimal(2,2)", "b bool", "at timestamp", "j json", "raw bytes")
 	r.write("d",
 		row{"", "0001-01-01", "-9223372036854775808", "NaN", "-" + strings.Repeat("9", 34) + ".9999", "-0.5", "true", "0001-01-01", json(`{"a":[1.5,null]}`), ""},
@@ -42,6 +44,9 @@ func everyType(_ *testing.T, r *rig) {
 	r.syncAndCompare("d")
 	r.write("d", row{"", "0001-01-01", "1"}, row{"a", "1970-01-02", nil, "1.5", nil, nil, nil, nil, json("[]")})
 	r.syncAndCompare("d")
+	if found := r.verify("d", false); found != "" {
+		t.Fatal(found)
+	}
 }
 
 func awkwardNames(_ *testing.T, r *rig) {
@@ -85,7 +90,7 @@ func randomWrites(t *testing.T, r *rig) {
 		if random.IntN(5) == 0 {
 			r.restart()
 		}
-		if result := r.syncAndCompare("d"); result.Full && r.syncs > 1 {
+		if result := r.syncAndCompare("d"); result.Reason != "" && r.syncs > 1 {
 			t.Fatal("a later sync copied everything")
 		}
 	}
@@ -137,7 +142,7 @@ func erasures(t *testing.T, r *rig) {
 	r.clock += 1000
 	r.write("d", row{"1", "2"}) // a new life after the erasure
 	r.restart()
-	if r.syncAndCompare("d").Full {
+	if r.syncAndCompare("d").Action != replicate.Incremental {
 		t.Error("an erasure copied everything")
 	}
 
@@ -158,52 +163,125 @@ func anotherStore(t *testing.T, r *rig) {
 	other := newRig(t, r.place)
 	other.define("d", 1, "id int")
 	other.define("e", 1, "id int")
-	if results, err := other.replicator.Sync(t.Context(), ""); !errors.Is(err, replicate.ErrOtherStore) || len(results) != 1 {
+	if results, err := other.replicator.Sync(t.Context(), replicate.Request{}); !errors.Is(err, replicate.ErrNotOurs) || len(results) != 1 {
 		t.Fatal(results, err)
 	}
 	r.compare("d")
 	other.compare("e")
+	_, err := other.replicator.Sync(t.Context(), replicate.Request{TakeOver: true})
+	must(t, err)
+	other.compare("d")
 }
 
 func definedAgain(t *testing.T, r *rig) {
 	for _, id := range []string{"1", "2"} {
 		r.define("d", 1, "id int")
 		r.write("d", row{id})
-		if !r.syncAndCompare("d").Full {
+		if r.syncAndCompare("d").Reason == "" {
 			t.Fatal("the new dimension was not copied whole")
 		}
 		must(t, r.engine.Drop(t.Context(), "d"))
 	}
 }
 
-func droppedTable(_ *testing.T, r *rig) {
+func droppedTable(t *testing.T, r *rig) {
 	r.define("d", 1, "id int")
 	r.write("d", row{"1"}, row{"2"})
 	r.syncAndCompare("d")
-	r.place.dropHistory("d")
-	r.restart()
-	r.syncAndCompare("d")
+	for _, noticed := range []func(){
+		r.restart,
+		func() { r.write("d", row{"3"}) },
+		func() {
+			_, err := r.replicator.Sync(t.Context(), replicate.Request{Check: true})
+			must(t, err)
+		},
+		func() {
+			if r.verify("d", false) == "" || r.verify("d", true) == "" {
+				t.Fatal("verify did not notice")
+			}
+		},
+	} {
+		r.place.dropHistory("d")
+		noticed()
+		r.syncAndCompare("d")
+	}
 }
 
 func schedule(_ *testing.T, r *rig) {
 	r.define("d", 1, "id int")
-	synced := make(signal)
-	target := replicate.Target{Name: "test", Destination: r.place.open(), Interval: time.Millisecond}
-	r.background(replicate.New(r.engine, slog.New(slog.NewTextHandler(synced, nil)), target).Run)
-	<-synced
-	r.write("d", row{"1"})
-	<-synced
-	r.compare("d")
+	r.policy.TargetLag = 50 * time.Millisecond
+	r.restart()
+	r.background(r.replicator.Run)
+	for _, id := range []string{"1", "2"} {
+		r.write("d", row{id})
+		r.await("d", isInStep)
+		r.compare("d")
+	}
 }
 
-// A signal is a log that tells of each sync.
-type signal chan struct{}
-
-func (s signal) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), "msg=synced") {
-		s <- struct{}{}
+func tampering(t *testing.T, r *rig) {
+	r.define("d", 2, "id int", "zone string", "a float", "n decimal(4,2)")
+	for _, a := range []string{"0.1", "0.2"} {
+		r.write("d", row{"1", "e|u", a}, row{"2", "eu", a, "-0.5"}, row{"3", "~", a})
 	}
-	return len(line), nil
+	r.syncAndCompare("d")
+	for _, c := range []struct{ table, statement, want string }{
+		{"current", "UPDATE t SET a = nextafter(a, 1) WHERE id = 1", "[1 e|u]"},
+		{"history", "UPDATE t SET n = NULL WHERE id = 2 AND scd_is_current", "[2 eu]"},
+		{"history", "UPDATE t SET scd_valid_to = NULL WHERE id = 3", "[3 ~]"},
+		{"history", "DELETE FROM t WHERE id = 2 AND NOT scd_is_current", "[2 eu]"},
+		{"current", "INSERT INTO t FROM t WHERE id = 3", "[3 ~]"},
+		{"current", "UPDATE t SET id = 9 WHERE id = 1", "[1 e|u][9 e|u]"},
+		{"history", "INSERT INTO t (id) VALUES (7)", "[7 null]"},
+	} {
+		r.place.tamper("d", c.table, c.statement)
+		if found, mended := r.verify("d", false), r.verify("d", true); found != c.want || mended != c.want {
+			t.Fatalf("%s: found %s, and then %s", c.statement, found, mended)
+		}
+		r.compare("d")
+		if found := r.verify("d", false); found != "" || r.syncAndCompare("d").Action != replicate.None {
+			t.Fatal("after the repair:", found)
+		}
+	}
+
+	// The next sync notices rows that were removed or added, and says so.
+	for i, statement := range []string{"DELETE FROM t", "INSERT INTO t FROM t; INSERT INTO t (id) VALUES (7)"} {
+		r.place.tamper("d", "history", statement)
+		r.write("d", row{"4", "eu", fmt.Sprint(i)})
+		if result := r.syncAndCompare("d"); result.Reason == "" {
+			t.Fatalf("%+v", result)
+		}
+	}
+}
+
+func fullRefresh(t *testing.T, r *rig) {
+	r.policy.Mode = replicate.Full
+	r.restart()
+	r.define("d", 1, "id int", "a int")
+	for _, a := range []string{"1", "2"} {
+		r.write("d", row{"1", a}, row{a + "0", a})
+		if first, again := r.syncAndCompare("d"), r.syncAndCompare("d"); first.Action != replicate.Full || again.Action != replicate.None {
+			t.Fatal(first, again)
+		}
+	}
+}
+
+func suspension(t *testing.T, r *rig) {
+	r.define("d", 1, "id int")
+	must(t, r.replicator.Suspend(t.Context(), replicate.Scope{}, true))
+	r.define("e", 1, "id int")
+	r.restart()
+	if err := r.sync("e"); err == nil || r.status("e").State != replicate.Suspended {
+		t.Fatal(err)
+	}
+	must(t, r.replicator.Suspend(t.Context(), of("e"), false))
+	r.restart()
+	if err := r.sync(""); err == nil || !strings.Contains(err.Error(), "sync d to test: replication is suspended") {
+		t.Fatal(err)
+	}
+	r.compare("e")
+	must(t, r.replicator.Suspend(t.Context(), replicate.Scope{}, false))
+	r.syncAndCompare("d")
 }
 
 func manyRows(count int) []row {

@@ -9,17 +9,18 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/apijson"
 	"github.com/scd/scd/internal/quote"
+	"github.com/scd/scd/replicate"
 )
 
 type dimensionService struct {
 	scdv1.UnimplementedDimensionServiceServer
-	engine  *engine.Engine
-	forget  func(ctx context.Context, dimension string) error
-	serving context.Context //nolint:containedctx // it ends when the server stops
+	engine     *engine.Engine
+	replicator *replicate.Replicator
+	serving    context.Context //nolint:containedctx // it ends when the server stops
 }
 
 func (s *dimensionService) ApplyDimension(ctx context.Context, r *scdv1.ApplyDimensionRequest) (*scdv1.ApplyDimensionResponse, error) {
-	definition, err := definitionOf(r.GetDimension(), r.GetDefinition())
+	definition, err := DefinitionOf(r.GetDimension(), r.GetDefinition())
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +58,8 @@ func (s *dimensionService) DropDimension(ctx context.Context, r *scdv1.DropDimen
 	return &scdv1.DropDimensionResponse{}, s.engine.Drop(ctx, r.GetDimension())
 }
 
-func definitionOf(name string, m *scdv1.Definition) (schema.Definition, error) {
+// DefinitionOf reads the API's form of a definition. name, if set, is the one that it must have.
+func DefinitionOf(name string, m *scdv1.Definition) (schema.Definition, error) {
 	d := schema.Definition{
 		Name: name, Key: m.GetKey(), MaxFuture: m.GetMaxFuture(), Retain: m.GetRetain(),
 		Nulls:       schema.Nulls(apijson.EnumName(m.GetNulls())),

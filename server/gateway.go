@@ -22,7 +22,7 @@ import (
 	"github.com/scd/scd/internal/quote"
 )
 
-func (s *Server) newHandler(local *localConn) (http.Handler, error) {
+func (s *Server) newHandler(local *localConn, metrics http.Handler) (http.Handler, error) {
 	gateway := runtime.NewServeMux(
 		runtime.WithMarshalerOption(runtime.MIMEWildcard, marshaler{}),
 		runtime.WithErrorHandler(writeStatus),
@@ -39,6 +39,7 @@ func (s *Server) newHandler(local *localConn) (http.Handler, error) {
 	mux.Handle("/", prepare(gateway))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", s.serveReadiness)
+	mux.Handle("GET /metrics", metrics)
 	return mux, err
 }
 

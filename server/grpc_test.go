@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
@@ -17,12 +19,13 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/replicate"
 )
 
 // define starts a server with a dimension "d", whose columns are named after their types
 // and whose key is the first.
 func define(t *testing.T, types ...string) scdv1.DimensionServiceClient {
-	conn, _ := start(t, Options{})
+	conn, _ := start(t)
 	client, d := scdv1.NewDimensionServiceClient(conn), &scdv1.Definition{Key: types[:1]}
 	for _, name := range types {
 		d.Columns = append(d.Columns, &scdv1.Column{Name: name, Type: name})
@@ -194,23 +197,42 @@ func TestAPageOfLargeRowsFitsADefaultClient(t *testing.T) {
 	}
 }
 
+type brokenDestination struct{ calls int }
+
+func (d *brokenDestination) Open(context.Context, string) (replicate.Session, error) {
+	if d.calls++; d.calls <= 2 {
+		panic("a secret")
+	}
+	return nil, errors.New("the warehouse is away")
+}
+
 func TestAPanicOrAFailureIsOneRequestsError(t *testing.T) {
-	calls := 0
-	conn, _ := start(t, Options{Sync: func(context.Context, string) ([]*scdv1.SyncResult, error) {
-		if calls++; calls == 1 {
-			panic("a secret")
-		}
-		return nil, errors.New("the warehouse is away")
-	}})
+	conn, address := start(t, replicate.Target{Name: "away", Destination: &brokenDestination{}, Policy: replicate.Policy{TargetLag: time.Hour}})
+	send(t, "PUT", address+"/v1/dimensions/d", `{"key": ["id"], "columns": [{"name": "id", "type": "int"}]}`)
 	client := scdv1.NewReplicationServiceClient(conn)
 	_, err := client.Sync(t.Context(), &scdv1.SyncRequest{})
-	expectRefusal(t, err, codes.Internal, "internal", "the server's log has the cause")
+	expectRefusal(t, err, codes.Unavailable, "sync_failed", "the server's log has the cause")
 	_, err = client.Sync(t.Context(), &scdv1.SyncRequest{})
 	expectRefusal(t, err, codes.Unavailable, "sync_failed", "the warehouse is away")
+	_, err = client.Sync(t.Context(), &scdv1.SyncRequest{Destination: "near"})
+	expectRefusal(t, err, codes.InvalidArgument, "invalid_request", `no destination "near"; it has [away]`)
+
+	_, metrics := send(t, "GET", address+"/metrics", "")
+	for _, want := range []string{`state{destination="away",dimension="d",state="failing"} 1`, `failures_total{destination="away",dimension="d"} 4`} {
+		if !strings.Contains(metrics, "scd_replication_"+want+"\n") {
+			t.Errorf("the metrics lack %s:\n%s", want, metrics)
+		}
+	}
+
+	func() {
+		defer (&Server{log: slog.New(slog.DiscardHandler)}).conclude(t.Context(), "method", &err)
+		panic("a secret")
+	}()
+	expectRefusal(t, err, codes.Internal, "internal", "the server's log has the cause")
 }
 
 func TestHealthAndReflection(t *testing.T) {
-	conn, _ := start(t, Options{})
+	conn, _ := start(t)
 	const service = "scd.v1.DimensionService"
 	health, err := grpc_health_v1.NewHealthClient(conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{Service: service})
 	if health.GetStatus() != grpc_health_v1.HealthCheckResponse_SERVING {

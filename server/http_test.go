@@ -25,20 +25,22 @@ func send(t *testing.T, method, url, body string) (int, string) {
 
 var varying = regexp.MustCompile(`"(batch|recorded_at|version_id|next_page_token)":"[^"]+"`)
 
+var horizon = regexp.MustCompile(`before \d{4}-[^"]+`)
+
 // TestHTTP runs the files in testdata. A command is a method, and its input is the path and then the body.
 func TestHTTP(t *testing.T) {
 	datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-		_, address := start(t, Options{})
+		_, address := start(t)
 		datadriven.RunTest(t, path, func(t *testing.T, d *datadriven.TestData) string {
 			path, body, _ := strings.Cut(d.Input, "\n")
 			code, answer := send(t, d.Cmd, address+path, body)
-			return fmt.Sprint(code, " ", varying.ReplaceAllString(answer, `"$1":…`))
+			return fmt.Sprint(code, " ", varying.ReplaceAllString(horizon.ReplaceAllString(answer, "before …"), `"$1":…`))
 		})
 	})
 }
 
 func TestHTTPLimits(t *testing.T) {
-	_, address := start(t, Options{})
+	_, address := start(t)
 	address += "/v1/dimensions/d"
 	send(t, "PUT", address, `{"key": ["id"], "columns": [{"name": "id", "type": "string"}, {"name": "j", "type": "json"}]}`)
 	long := strings.Repeat("é", 5000)

@@ -1,8 +1,8 @@
 package server
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
@@ -43,10 +43,8 @@ func (s *dimensionService) Erase(ctx context.Context, r *scdv1.EraseRequest) (*s
 	if err != nil {
 		return nil, err
 	}
-	if s.forget != nil {
-		if err := s.forget(ctx, r.GetDimension()); err != nil {
-			return nil, cmp.Or(ctx.Err(), refuse(reasonSyncFailed, "the keys have left the store, but not yet the Parquet folder: %v", err))
-		}
+	if err := s.replicator.Forget(ctx, r.GetDimension()); err != nil {
+		return nil, syncError(ctx, fmt.Errorf("the keys have left the store, but not yet the Parquet folder: %w", err))
 	}
 	return &scdv1.EraseResponse{
 		Batch: done.Batch, RecordedAt: timestampOf(done.RecordedAt),

@@ -3,29 +3,121 @@ package server
 import (
 	"cmp"
 	"context"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/scd/scd/engine"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/apijson"
+	"github.com/scd/scd/replicate"
 )
 
 type replicationService struct {
 	scdv1.UnimplementedReplicationServiceServer
-	engine *engine.Engine
-	sync   func(ctx context.Context, dimension string) ([]*scdv1.SyncResult, error)
+	replicator *replicate.Replicator
 }
 
+func scopeOf(r interface {
+	GetDestination() string
+	GetDimension() string
+}) replicate.Scope {
+	return replicate.Scope{Destination: r.GetDestination(), Dimension: r.GetDimension()}
+}
+
+// syncError leaves a refusal of the request as it is.
+func syncError(ctx context.Context, err error) error {
+	if _, refused := err.(*engine.Error); refused { //nolint:errorlint // one inside a destination's error is that error
+		return err
+	}
+	return cmp.Or(ctx.Err(), refuse(reasonSyncFailed, "%v", err))
+}
+
+func actionOf(a replicate.Action) scdv1.Action { return apijson.EnumByName[scdv1.Action](string(a)) }
+
 func (s *replicationService) Sync(ctx context.Context, r *scdv1.SyncRequest) (*scdv1.SyncResponse, error) {
-	if r.GetDimension() != "" {
-		if _, err := s.engine.Dimension(ctx, r.GetDimension()); err != nil {
-			return nil, err
-		}
-	}
-	if s.sync == nil {
-		return &scdv1.SyncResponse{}, nil
-	}
-	results, err := s.sync(ctx, r.GetDimension())
+	results, err := s.replicator.Sync(ctx, replicate.Request{Scope: scopeOf(r), Check: r.GetCheck(), Full: r.GetFull(), TakeOver: r.GetTakeOver()})
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), refuse(reasonSyncFailed, "%v", err))
+		return nil, syncError(ctx, err)
 	}
-	return &scdv1.SyncResponse{Results: results}, nil
+	answer := &scdv1.SyncResponse{}
+	for _, r := range results {
+		answer.Results = append(answer.Results, &scdv1.SyncResult{
+			Destination: r.Destination, Dimension: r.Dimension, Action: actionOf(r.Action), Reason: r.Reason, Keys: r.Keys, Rows: r.Rows,
+		})
+	}
+	return answer, nil
+}
+
+const defaultRefreshes = 10
+
+func (s *replicationService) Status(ctx context.Context, r *scdv1.StatusRequest) (*scdv1.StatusResponse, error) {
+	return s.status(ctx, scopeOf(r), int(*cmp.Or(r.Refreshes, new(uint32(defaultRefreshes)))))
+}
+
+func (s *replicationService) status(ctx context.Context, scope replicate.Scope, refreshes int) (*scdv1.StatusResponse, error) {
+	statuses, err := s.replicator.Status(ctx, scope)
+	if err != nil {
+		return nil, err
+	}
+	answer := &scdv1.StatusResponse{}
+	for _, st := range statuses {
+		m := &scdv1.ReplicationStatus{
+			Destination: st.Destination, Dimension: st.Dimension, State: apijson.EnumByName[scdv1.State](string(st.State)),
+			LagSeconds: st.Lag.Seconds(), MeanLagSeconds: st.MeanLag.Seconds(), MaxLagSeconds: st.MaxLag.Seconds(), WithinTarget: st.Within,
+			PendingKeys: st.PendingKeys, RunningSeconds: st.Running.Seconds(), SyncedAt: momentOf(st.Synced), Error: st.Error, RetryAt: momentOf(st.RetryAt),
+			TotalSyncs: st.Syncs, TotalFailures: st.Failures, TotalRows: st.Rows,
+		}
+		if st.TargetLag != replicate.Manual {
+			m.TargetLagSeconds = new(st.TargetLag.Seconds())
+		}
+		for _, r := range st.Refreshes[:min(refreshes, len(st.Refreshes))] {
+			m.Refreshes = append(m.Refreshes, &scdv1.Refresh{
+				StartedAt: momentOf(r.Start), DurationSeconds: r.Duration.Seconds(), Action: actionOf(r.Action), Reason: r.Reason,
+				Keys: r.Keys, Rows: r.Rows, Written: r.Written, QueryId: r.QueryID, Error: r.Error,
+			})
+		}
+		answer.Statuses = append(answer.Statuses, m)
+	}
+	return answer, nil
+}
+
+func momentOf(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t.Truncate(time.Microsecond))
+}
+
+func (s *replicationService) Suspend(ctx context.Context, r *scdv1.SuspendRequest) (*scdv1.StatusResponse, error) {
+	if err := s.replicator.Suspend(ctx, scopeOf(r), true); err != nil {
+		return nil, err
+	}
+	return s.status(ctx, scopeOf(r), 0)
+}
+
+func (s *replicationService) Resume(ctx context.Context, r *scdv1.SuspendRequest) (*scdv1.StatusResponse, error) {
+	if err := s.replicator.Suspend(ctx, scopeOf(r), false); err != nil {
+		return nil, err
+	}
+	return s.status(ctx, scopeOf(r), 0)
+}
+
+func (s *replicationService) Verify(ctx context.Context, r *scdv1.VerifyRequest) (*scdv1.VerifyResponse, error) {
+	verdicts, err := s.replicator.Verify(ctx, scopeOf(r), r.GetRepair())
+	if err != nil {
+		return nil, syncError(ctx, err)
+	}
+	answer := &scdv1.VerifyResponse{}
+	for _, v := range verdicts {
+		m := &scdv1.Verdict{
+			Destination: v.Destination, Dimension: v.Schema.Name, Clean: v.Differing == 0 && v.Problem == "", Repaired: v.Repaired,
+			Versions: v.Versions, Differing: v.Differing, Problem: v.Problem,
+		}
+		for _, key := range v.Keys {
+			m.Keys = append(m.Keys, &scdv1.Key{Parts: keyMessage(v.Schema, key)})
+		}
+		answer.Verdicts = append(answer.Verdicts, m)
+	}
+	return answer, nil
 }

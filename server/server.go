@@ -20,18 +20,15 @@ import (
 	"github.com/scd/scd/engine"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/codec"
+	"github.com/scd/scd/replicate"
 )
 
 // maxMessageBytes bounds a gRPC message and an HTTP body.
 const maxMessageBytes = 64 << 20
 
-// Options are what a Server needs beside its engine. The zero value works.
+// Options are what a Server needs beside those it serves. The zero value works.
 type Options struct {
 	Log *slog.Logger
-	// Sync brings the destinations up to date with one dimension, or with all if it is "".
-	Sync func(ctx context.Context, dimension string) ([]*scdv1.SyncResult, error)
-	// Forget follows an erasure. It returns once no local file of a destination holds the keys.
-	Forget func(ctx context.Context, dimension string) error
 }
 
 // A Server answers on both protocols with the same code.
@@ -43,8 +40,8 @@ type Server struct {
 	endWatches context.CancelFunc
 }
 
-// New returns a Server for e.
-func New(e *engine.Engine, options Options) (*Server, error) {
+// New returns a Server for an engine and its replicator.
+func New(e *engine.Engine, r *replicate.Replicator, options Options) (*Server, error) {
 	s := &Server{log: cmp.Or(options.Log, slog.New(slog.DiscardHandler)), health: health.NewServer()}
 	s.grpc = grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxMessageBytes),
@@ -62,8 +59,8 @@ func New(e *engine.Engine, options Options) (*Server, error) {
 	serving, s.endWatches = context.WithCancel(context.Background())
 	local := &localConn{interceptUnary: s.interceptUnary, interceptStream: s.interceptStream, methods: map[string]localMethod{}}
 	for _, registrar := range []grpc.ServiceRegistrar{s.grpc, local} {
-		scdv1.RegisterDimensionServiceServer(registrar, &dimensionService{engine: e, forget: options.Forget, serving: serving})
-		scdv1.RegisterReplicationServiceServer(registrar, &replicationService{engine: e, sync: options.Sync})
+		scdv1.RegisterDimensionServiceServer(registrar, &dimensionService{engine: e, replicator: r, serving: serving})
+		scdv1.RegisterReplicationServiceServer(registrar, &replicationService{replicator: r})
 	}
 	for name := range s.grpc.GetServiceInfo() {
 		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
@@ -71,7 +68,7 @@ func New(e *engine.Engine, options Options) (*Server, error) {
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
 	reflection.Register(s.grpc)
 
-	handler, err := s.newHandler(local)
+	handler, err := s.newHandler(local, s.metricsHandler(r))
 	s.http = &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: 30 * time.Second,

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/store/badgerstore"
+	"github.com/scd/scd/replicate"
 )
 
 func must(t *testing.T, err error) {
@@ -20,12 +22,14 @@ func must(t *testing.T, err error) {
 }
 
 // start runs a server on loopback, and returns a gRPC connection and the HTTP address.
-func start(t *testing.T, options Options) (*grpc.ClientConn, string) {
+func start(t *testing.T, targets ...replicate.Target) (*grpc.ClientConn, string) {
 	store, err := badgerstore.Open(t.TempDir(), badgerstore.Options{})
 	must(t, err)
 	e, err := engine.Open(t.Context(), store, engine.Options{})
 	must(t, err)
-	s, err := New(e, options)
+	r, err := replicate.New(t.Context(), e, slog.New(slog.DiscardHandler), targets...)
+	must(t, err)
+	s, err := New(e, r, Options{})
 	must(t, err)
 	var listeners [2]net.Listener
 	for i := range listeners {

@@ -40,7 +40,7 @@ func watchOver(t *testing.T, url string) (next func() watchLine, stop func()) {
 }
 
 func TestWatchOverHTTP(t *testing.T) {
-	_, address := start(t, Options{})
+	_, address := start(t)
 	address += "/v1/dimensions/d"
 	send(t, "PUT", address, `{"key": ["id"], "columns": [{"name": "id", "type": "int"}, {"name": "a", "type": "int"}]}`)
 	next, stop := watchOver(t, address+"/watch")

@@ -26,16 +26,16 @@ import (
 
 // sites are a data folder and both destinations.
 type sites struct {
-	t        *testing.T
-	dir      string
-	standIn  *snowflaketest.Server
-	interval string
+	t       *testing.T
+	dir     string
+	standIn *snowflaketest.Server
+	lag     string
 }
 
 func newSites(t *testing.T) *sites { return &sites{t, t.TempDir(), snowflaketest.Start(t), "20ms"} }
 
 func (s *sites) serve() *process {
-	config := fmt.Sprintf("data: data\nparquet: {dir: tables, interval: %s}\nsnowflake: %s\n", s.interval, s.standIn.Section("key.p8", s.interval))
+	config := fmt.Sprintf("data: data\nparquet: {dir: tables, target_lag: %s}\nsnowflake: %s\n", s.lag, s.standIn.Section("key.p8", s.lag))
 	must(s.t, os.WriteFile(filepath.Join(s.dir, "key.p8"), snowflaketest.KeyPEM(), 0o600))
 	must(s.t, os.WriteFile(filepath.Join(s.dir, "scd.yaml"), []byte(config), 0o600))
 	return start(s.t, "serve", "--config", filepath.Join(s.dir, "scd.yaml"))
@@ -81,7 +81,7 @@ func (s *sites) compare(versions []*scdv1.Version) {
 
 func TestAGracefulStopSyncsOnceMore(t *testing.T) {
 	s := newSites(t)
-	s.interval = "1h"
+	s.lag = "1h"
 	p := s.serve()
 	p.define("id", "batch")
 	s.syncAndCompare(p)

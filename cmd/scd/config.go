@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
@@ -29,24 +28,6 @@ type config struct {
 	Snowflake *snowflakeConfig `yaml:"snowflake"`
 
 	file string
-}
-
-type parquetConfig struct {
-	Dir      string        `yaml:"dir"`
-	Interval time.Duration `yaml:"interval"`
-}
-
-type snowflakeConfig struct {
-	Account        string        `yaml:"account"`
-	User           string        `yaml:"user"`
-	PrivateKeyFile string        `yaml:"private_key_file"`
-	PassphraseFile string        `yaml:"passphrase_file"`
-	Role           string        `yaml:"role"`
-	Warehouse      string        `yaml:"warehouse"`
-	Database       string        `yaml:"database"`
-	Schema         string        `yaml:"schema"`
-	URL            string        `yaml:"url"`
-	Interval       time.Duration `yaml:"interval"`
 }
 
 func (c *config) bind(flags *pflag.FlagSet, data string) {
@@ -99,9 +80,9 @@ func (c *config) read() error {
 		return errors.New("the file holds more than one document")
 	}
 
-	paths, interval := []*string{&c.Data, &c.Parquet.Dir}, c.Parquet.Interval
-	if s := c.Snowflake; s != nil {
-		paths, interval = append(paths, &s.PrivateKeyFile, &s.PassphraseFile), min(interval, s.Interval)
+	paths := []*string{&c.Data, &c.Parquet.Dir}
+	if c.Snowflake != nil {
+		paths = append(paths, c.Snowflake.Paths()...)
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {
@@ -110,9 +91,6 @@ func (c *config) read() error {
 	}
 	if c.Data == "" {
 		c.Data = data
-	}
-	if interval < 0 {
-		return errors.New("an interval is negative")
 	}
 	return nil
 }

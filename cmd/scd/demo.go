@@ -12,6 +12,7 @@ import (
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
+	"github.com/scd/scd/replicate"
 )
 
 func newDemo() *cobra.Command {
@@ -41,7 +42,7 @@ func newDemo() *cobra.Command {
 						return fmt.Errorf("load the example %s: %w", e.definition.Name, err)
 					}
 				}
-				if _, err := s.replicator.Sync(cmd.Context(), ""); err != nil {
+				if _, err := s.replicator.Sync(cmd.Context(), replicate.Request{}); err != nil {
 					return err
 				}
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), welcome, s.http.Addr(), s.grpc.Addr(), c.Parquet.Dir)

@@ -2,74 +2,113 @@ package main
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"os"
-	"strings"
+	"math"
 	"time"
 
-	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/replicate/parquet"
 	"github.com/scd/scd/replicate/snowflake"
 )
 
+type parquetConfig struct {
+	Dir        string `yaml:"dir"`
+	policy     `yaml:",inline"`
+	Dimensions map[string]policy `yaml:"dimensions"`
+}
+
+type snowflakeConfig struct {
+	snowflake.Config `yaml:",inline"`
+	policy           `yaml:",inline"`
+	Dimensions       map[string]struct {
+		snowflake.Dimension `yaml:",inline"`
+		policy              `yaml:",inline"`
+	} `yaml:"dimensions"`
+}
+
+// A policy is a replicate.Policy as the config file has it.
+type policy struct {
+	TargetLag string `yaml:"target_lag"`
+	Refresh   string `yaml:"refresh"`
+}
+
 const (
-	parquetInterval = 5 * time.Second
+	parquetLag = 5 * time.Second
 	// A warehouse bills at least a minute each time it wakes.
-	snowflakeInterval = 5 * time.Minute
+	snowflakeLag = 5 * time.Minute
 )
+
+// over returns base with what p sets.
+func (p policy) over(base replicate.Policy) (replicate.Policy, error) {
+	if p.TargetLag == "manual" {
+		base.TargetLag = replicate.Manual
+	} else if p.TargetLag != "" {
+		lag, err := schema.ParseDuration("target_lag", p.TargetLag)
+		if err != nil || lag == 0 || lag > math.MaxInt64/1000 {
+			return base, fmt.Errorf("target_lag: %q is not manual, or a duration above zero such as 30s, 5m or 1d", p.TargetLag)
+		}
+		base.TargetLag = time.Duration(lag) * time.Microsecond
+	}
+	switch mode := replicate.Action(p.Refresh); mode {
+	case "":
+	case "adaptive":
+		base.Mode = ""
+	case replicate.Incremental, replicate.Full:
+		base.Mode = mode
+	default:
+		return base, fmt.Errorf("refresh: %q is not one of adaptive, incremental, full", p.Refresh)
+	}
+	return base, nil
+}
+
+func newTarget(name string, lag time.Duration, general policy, dimensions map[string]policy) (t replicate.Target, err error) {
+	t = replicate.Target{Name: name, Dimensions: map[string]replicate.Policy{}}
+	if t.Policy, err = general.over(replicate.Policy{TargetLag: lag}); err != nil {
+		return t, err
+	}
+	for dimension, p := range dimensions {
+		t.Dimensions[dimension], err = p.over(t.Policy)
+		if err = cmp.Or(schema.CheckName(dimension), err); err != nil {
+			return t, fmt.Errorf("dimensions: %s: %w", dimension, err)
+		}
+	}
+	return t, nil
+}
 
 // targets returns the configured destinations. None of them connects yet.
 func (c *config) targets(scratch string) (targets []replicate.Target, err error) {
 	if c.Parquet.Dir != "" {
-		d, err := parquet.New(c.Parquet.Dir)
+		t, err := newTarget("parquet", parquetLag, c.Parquet.policy, c.Parquet.Dimensions)
 		if err != nil {
+			return nil, fmt.Errorf("config %s: parquet: %w", c.file, err)
+		}
+		if t.Destination, err = parquet.New(c.Parquet.Dir); err != nil {
 			return nil, err
 		}
-		targets = append(targets, replicate.Target{Name: "parquet", Destination: d, Interval: cmp.Or(c.Parquet.Interval, parquetInterval), Local: true})
+		t.Local = true
+		targets = append(targets, t)
 	}
 	if c.Snowflake != nil {
-		d, err := c.Snowflake.open(scratch)
+		config, policies := c.Snowflake.split(scratch)
+		t, err := newTarget("snowflake", snowflakeLag, c.Snowflake.policy, policies)
+		if err == nil {
+			t.Destination, err = snowflake.New(config)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("config %s: snowflake: %w", c.file, err)
 		}
-		targets = append(targets, replicate.Target{Name: "snowflake", Destination: d, Interval: cmp.Or(c.Snowflake.Interval, snowflakeInterval)})
+		targets = append(targets, t)
 	}
 	return targets, nil
 }
 
-func (c *snowflakeConfig) open(scratch string) (*snowflake.Destination, error) {
-	if c.PrivateKeyFile == "" {
-		return nil, errors.New("private_key_file must be set")
+// split parts the destination's settings from the replicator's.
+func (c *snowflakeConfig) split(scratch string) (snowflake.Config, map[string]policy) {
+	config, policies := c.Config, map[string]policy{}
+	config.Scratch, config.Dimensions = scratch, map[string]snowflake.Dimension{}
+	for name, d := range c.Dimensions {
+		config.Dimensions[name], policies[name] = d.Dimension, d.policy
 	}
-	key, err := os.ReadFile(c.PrivateKeyFile)
-	if err != nil {
-		return nil, err
-	}
-	passphrase := os.Getenv("SCD_SNOWFLAKE_PASSPHRASE")
-	if passphrase == "" && c.PassphraseFile != "" {
-		text, err := os.ReadFile(c.PassphraseFile)
-		if err != nil {
-			return nil, err
-		}
-		passphrase = strings.TrimRight(string(text), "\r\n")
-	}
-	return snowflake.New(snowflake.Config{
-		Account: c.Account, User: c.User, PrivateKey: key, Passphrase: passphrase, Role: c.Role,
-		Warehouse: c.Warehouse, Database: c.Database, Schema: c.Schema, URL: c.URL, Scratch: scratch,
-	})
-}
-
-// syncFor adapts a replicator to the server's Sync option.
-func syncFor(r *replicate.Replicator) func(context.Context, string) ([]*scdv1.SyncResult, error) {
-	return func(ctx context.Context, dimension string) ([]*scdv1.SyncResult, error) {
-		results, err := r.Sync(ctx, dimension)
-		messages := make([]*scdv1.SyncResult, len(results))
-		for i, result := range results {
-			messages[i] = &scdv1.SyncResult{Destination: result.Target, Dimension: result.Dimension, Keys: result.Keys, Full: result.Full}
-		}
-		return messages, err
-	}
+	return config, policies
 }

@@ -33,7 +33,8 @@ func newRoot() *cobra.Command {
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) },
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newServe(), newDemo(), newApply(), newSync(), newGet(), newHistory())
+	root.AddCommand(newServe(), newDemo(), newApply(), newGet(), newHistory())
+	root.AddCommand(newSync(), newStatus(), newSuspend(), newResume(), newVerify(), newSnowflake())
 	root.AddCommand(newExplain(), newChanges(), newBatches(), newDiff(), newWatch(), newRevert(), newErase())
 	return root
 }

@@ -71,11 +71,6 @@ func serve(ctx context.Context, c *config, logs io.Writer, prepare func(*service
 	if err != nil {
 		return err
 	}
-	for _, t := range targets {
-		if closer, ok := t.Destination.(io.Closer); ok {
-			defer closer.Close()
-		}
-	}
 	if s.grpc, err = listen(ctx, "grpc", c.GRPC); err != nil {
 		return err
 	}
@@ -98,7 +93,9 @@ func serve(ctx context.Context, c *config, logs io.Writer, prepare func(*service
 		return err
 	}
 	defer s.engine.Close()
-	s.replicator = replicate.New(s.engine, s.log, targets...)
+	if s.replicator, err = replicate.New(ctx, s.engine, s.log, targets...); err != nil {
+		return err
+	}
 	if prepare != nil {
 		if err := prepare(&s); err != nil {
 			return err
@@ -120,7 +117,7 @@ func listen(ctx context.Context, flag, address string) (net.Listener, error) {
 }
 
 func (s *service) run(ctx context.Context) error {
-	api, err := server.New(s.engine, server.Options{Log: s.log, Sync: syncFor(s.replicator), Forget: s.replicator.Forget})
+	api, err := server.New(s.engine, s.replicator, server.Options{Log: s.log})
 	if err != nil {
 		return err
 	}
@@ -142,7 +139,7 @@ func (s *service) run(ctx context.Context) error {
 
 	syncing, cancel := context.WithTimeout(ctx, lastSyncTimeout)
 	defer cancel()
-	if _, err := s.replicator.Sync(syncing, ""); err != nil {
+	if err := s.replicator.Finish(syncing); err != nil {
 		s.log.WarnContext(ctx, "the last sync failed; the next start catches up", "error", err)
 	}
 	return err

@@ -189,8 +189,8 @@ func oneOf[T comparable](setting string, value T, allowed ...T) error {
 	return fmt.Errorf("%s: %s is not one of %v", setting, quote.Text(fmt.Sprint(value)), allowed)
 }
 
-// parseDuration reads a Go duration, or a number of days as in "7d", as microseconds.
-func parseDuration(setting, text string) (Time, error) {
+// ParseDuration reads a Go duration, or a number of days as in "7d", as microseconds.
+func ParseDuration(setting, text string) (Time, error) {
 	if days, ok := strings.CutSuffix(text, "d"); ok {
 		if n, err := strconv.ParseUint(days, 10, 24); err == nil {
 			return Time(n) * day, nil

@@ -78,7 +78,11 @@ func (s *Schema) sourcesOf(wanted []Column) ([]int, error) {
 		}
 	}
 	for i, c := range wanted {
-		if same, exists := indexes[c.Name]; exists && sources[i] < 0 && !taken[same] {
+		same, exists := indexes[c.Name]
+		if exists && !taken[same] && sources[i] >= 0 {
+			return nil, fmt.Errorf("column %s is renamed from %s, and both exist: remove renamed_from, or first drop %[1]s in a step of its own",
+				quote.Text(c.Name), quote.Text(c.RenamedFrom))
+		} else if exists && !taken[same] {
 			sources[i] = same
 		}
 	}
@@ -117,7 +121,7 @@ func (e *Evolution) set(setting string, was, now any) bool {
 func (e *Evolution) alter(was, c *Column, inKey bool) error {
 	name := quote.Text(c.Name)
 	if c.ID = was.ID; c.Name == was.Name {
-		c.RenamedFrom = was.RenamedFrom
+		c.RenamedFrom = cmp.Or(c.RenamedFrom, was.RenamedFrom)
 	} else {
 		e.note("rename column %s to %s", quote.Text(was.Name), name)
 	}

@@ -59,11 +59,11 @@ const (
 // Compile returns the Schema of a definition that Define has once returned.
 func Compile(d Definition) (_ *Schema, err error) {
 	s := &Schema{Definition: d, KeyColumns: make([]Column, len(d.Key)), byName: map[string]int{}, types: make([]Type, d.Width)}
-	if s.Lead, err = parseDuration("max_future", d.MaxFuture); err != nil {
+	if s.Lead, err = ParseDuration("max_future", d.MaxFuture); err != nil {
 		return nil, err
 	}
 	if d.Retain != "" {
-		if s.Retention, err = parseDuration("retain", d.Retain); err != nil {
+		if s.Retention, err = ParseDuration("retain", d.Retain); err != nil {
 			return nil, err
 		} else if s.Retention == 0 {
 			return nil, errors.New("retain: it must be above zero; leave it out to keep history for ever")

@@ -36,12 +36,14 @@ const (
 	Catalog Table = iota + 1
 	// Dropped holds the ids of dimensions whose records are yet to be removed.
 	Dropped
+	// Notes holds what the engine's users keep beside the data, such as the state of replication.
+	Notes
 )
 
 // The tables of a dimension.
 const (
 	// Definitions holds each definition that the dimension has had, and its secret.
-	Definitions Table = iota + Dropped + 1
+	Definitions Table = iota + 16
 	// Heads maps a key to its id and its recent changes.
 	Heads
 	// Keys maps an id back to its key.
@@ -112,10 +114,10 @@ type Store interface {
 	// none ever sees a part. After an error other than ErrConflict the outcome is unknown.
 	Commit(ctx context.Context, c Commit) error
 	// Purge returns once no file of the store holds a name or a value that the spans have ever
-	// had. Their records must all be deleted, and none may be written meanwhile. If it is cut
-	// short, deleted records may be back until it is called again.
+	// had. Their records must all be deleted, and none may be written meanwhile.
 	//
-	// Commits may wait for it. Older views of the spans' dimensions may report ErrConflict.
+	// Commits may wait for it. Older views may then report ErrConflict: those of the spans'
+	// dimensions, or after a purge of many spans, all.
 	Purge(ctx context.Context, spans []Span) error
 	// Close waits for open views and commits in flight.
 	Close() error

@@ -33,10 +33,11 @@ func (t Timeline) Traces(key schema.Key) (Traces, error) {
 		if !e.implied {
 			traces.Latest = max(traces.Latest, e.Time)
 		}
-		if e.VersionID == "" {
-			e.VersionID = deriveID(key, e.Effective)
+		if e.VersionID != "" {
+			former[e.VersionID] = true
+			continue
 		}
-		former[e.VersionID] = true
+		former[deriveID(key, e.Time)], former[deriveID(key, e.Effective)] = true, true
 	}
 	err = t.Versions(key, schema.MinTime, schema.Forever, func(v Version) bool {
 		traces.VersionIDs = append(traces.VersionIDs, v.ID)

@@ -48,6 +48,9 @@ func (e *encoder) message(b []byte, m protoreflect.Message) []byte {
 		return appendTime(b, m)
 	case *scdv1.Value:
 		return AppendValue(b, m)
+	case *scdv1.Key:
+		parts := m.ProtoReflect().Descriptor().Fields().Get(0)
+		return e.list(b, parts, m.ProtoReflect().Get(parts).List())
 	}
 	b = append(b, '{')
 	start, fields := len(b), m.Descriptor().Fields()
@@ -93,6 +96,8 @@ func (e *encoder) single(b []byte, fd protoreflect.FieldDescriptor, v protorefle
 		return appendString(b, enumName(fd.Enum(), v.Enum()))
 	case protoreflect.BoolKind:
 		return strconv.AppendBool(b, v.Bool())
+	case protoreflect.DoubleKind:
+		return append(b, jsontext.Float(v.Float()).String()...)
 	default: // an integer
 		return append(b, v.String()...)
 	}

@@ -29,6 +29,9 @@ type Clock struct{ micros atomic.Int64 }
 // Now is for engine.Options.
 func (c *Clock) Now() time.Time { return time.UnixMicro(c.micros.Load()) }
 
+// Set moves the clock.
+func (c *Clock) Set(t schema.Time) { c.micros.Store(int64(t)) }
+
 func (c *Clock) now() schema.Time { return schema.Time(c.micros.Load()) }
 
 // A Driver has one dimension.

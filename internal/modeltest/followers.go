@@ -33,25 +33,24 @@ func (f *follower) Key(parts []schema.Value, since schema.Time) error {
 }
 
 // follow returns how many keys the log named.
-func (f *follower) follow(d *Driver) int {
-	cut, err := d.Engine.Cut(d.t.Context(), d.name)
-	d.check(err)
-	defer cut.Close()
-	changes, err := cut.Changed(f.cursor)
-	d.check(err)
-	for _, e := range changes.Erasures {
-		changes.Full = changes.Full || (e.Held && e.VersionID == "")
-		maps.DeleteFunc(f.versions, func(_ int, versions []timeline.Version) bool {
-			return slices.ContainsFunc(versions, func(v timeline.Version) bool { return v.ID == e.VersionID })
-		})
-	}
-	if f.cursor = cut.Cursor; changes.Full || changes.Altered {
+func (f *follower) follow(d *Driver) (named int) {
+	d.check(d.Engine.WithCuts(d.t.Context(), []string{d.name}, func(cuts []*engine.Cut) error {
+		changes, err := cuts[0].Changed(f.cursor)
+		d.check(err)
+		full := changes.Lost != "" || changes.Altered
+		for _, e := range changes.Erasures {
+			full = full || (e.Held && e.VersionID == "")
+			maps.DeleteFunc(f.versions, func(_ int, versions []timeline.Version) bool {
+				return slices.ContainsFunc(versions, func(v timeline.Version) bool { return v.ID == e.VersionID })
+			})
+		}
+		if f.cursor, named = cuts[0].Cursor, len(changes.Touches); !full {
+			return cuts[0].Visit(changes.Touches, f)
+		}
 		f.versions = map[int][]timeline.Version{}
-		d.check(cut.VisitRange(1, cut.Keys, f))
-	} else {
-		d.check(cut.Visit(changes.Touches, f))
-	}
-	return len(changes.Touches)
+		return cuts[0].VisitRange(1, cuts[0].Keys, f)
+	}))
+	return named
 }
 
 func (f *follower) all() (all []timeline.Version) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 )
@@ -144,20 +143,30 @@ func (p *parser) comparison() {
 	p.operand()
 	switch {
 	case p.accept("IS NULL"), p.accept("IS NOT NULL"):
-	case p.accept("="), p.accept(">="), p.accept("<="), p.accept("<"), p.accept(">"), p.accept("IS DISTINCT FROM"):
+	case p.accept("="), p.accept(">="), p.accept("<="), p.accept("<"), p.accept(">"), p.accept("IS DISTINCT FROM"), p.accept("IS NOT DISTINCT FROM"):
 		p.operand()
+	case p.accept("IN ( SELECT"):
+		p.selectRest()
+		p.expect(")")
+	case p.accept("IN ("):
+		p.list(p.operand)
+		p.expect(")")
 	}
 }
 
 func (p *parser) operand() {
 	switch token := p.peek(); {
-	case p.accept("("), p.accept("PARSE_JSON ("), p.accept("HEX_DECODE_BINARY ("):
+	case p.accept("( SELECT"):
+		p.selectRest()
+		p.expect(")")
+	case p.accept("COUNT ( * )"):
+	case p.accept("("), p.accept("COUNT ( DISTINCT"):
 		p.expression()
 		p.expect(")")
+	case len(p.tokens) > 1 && p.tokens[1] == "(" && wordPattern.MatchString(token):
+		p.call()
 	case p.accept("?"):
 		p.binds++
-	case p.skip("CURRENT_SCHEMA ( )"):
-		p.emit(quoted(Schema))
 	case p.accept("TRUE"), p.accept("FALSE"), p.accept("NULL"):
 	case token[0] == '\'':
 		p.emit(quoted(p.text()))
@@ -205,7 +214,25 @@ func (p *parser) selectRest() {
 			p.expect("ON")
 		}
 	}
-	p.where()
+	if p.where(); p.accept("GROUP BY") {
+		if p.list(p.expression); p.accept("HAVING") {
+			p.expression()
+		}
+	}
+	if p.accept("ORDER BY") {
+		p.list(p.expression)
+	}
+	if p.accept("LIMIT") {
+		p.operand()
+	}
+}
+
+func (p *parser) insertRest() {
+	p.name()
+	p.expect("(")
+	p.list(func() { p.name() })
+	p.expect(") SELECT")
+	p.selectRest()
 }
 
 func (p *parser) assignments() {
@@ -242,78 +269,6 @@ func (p *parser) mergeRest() {
 		p.expect(") VALUES (")
 		p.list(p.expression)
 		p.expect(")")
-	}
-}
-
-var (
-	columnTypes = map[string]string{
-		"TEXT": "VARCHAR", "VARCHAR": "VARCHAR", "FLOAT": "DOUBLE", "BOOLEAN": "BOOLEAN", "DATE": "DATE",
-		"TIMESTAMP_NTZ": "TIMESTAMP", "BINARY": "BLOB", "NUMBER": "DECIMAL",
-		// A struct, so that text cannot get in without PARSE_JSON.
-		"VARIANT": "STRUCT(text VARCHAR)",
-	}
-	notColumns = strings.Fields("CONSTRAINT CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP CURRENT_USER LOCALTIME LOCALTIMESTAMP")
-)
-
-func (p *parser) upTo(limit int, what string) {
-	if n, err := strconv.Atoi(p.peek()); err != nil || n > limit {
-		refuse("SQL compilation error: invalid number %s: %s", what, p.peek())
-	}
-	p.emit(p.take())
-}
-
-func (p *parser) columnName() {
-	if name := p.name(); slices.Contains(notColumns, name) {
-		refuse("SQL compilation error: %s cannot be used as a column name", name)
-	}
-}
-
-func (p *parser) columnType() {
-	typ, known := columnTypes[p.peek()]
-	if !known {
-		p.unexpected()
-	}
-	if p.emit(typ); p.take() == "NUMBER" {
-		p.expect("(")
-		p.upTo(38, "precision")
-		p.expect(",")
-		p.upTo(37, "scale")
-		p.expect(")")
-	}
-}
-
-func (p *parser) createTableRest() {
-	p.accept("IF NOT EXISTS")
-	p.name()
-	p.expect("(")
-	p.list(func() {
-		p.columnName()
-		p.columnType()
-		p.accept("NOT NULL")
-	})
-	p.expect(")")
-	p.skip("DEFAULT_DDL_COLLATION = ''")
-}
-
-// alterTableRest asks scaleOf for a column's scale, which is "" unless it is a number.
-func (p *parser) alterTableRest(scaleOf func(table, column string) string) {
-	switch table := p.name(); {
-	case p.accept("ADD COLUMN"):
-		p.columnName()
-		p.columnType()
-	case p.accept("DROP COLUMN"):
-		p.name()
-	case p.accept("RENAME COLUMN"):
-		p.name()
-		p.expect("TO")
-		p.columnName()
-	default:
-		p.expect("ALTER COLUMN")
-		column := p.name()
-		p.expect("SET DATA TYPE")
-		if p.columnType(); !strings.HasSuffix(p.sql(), ", "+scaleOf(table, column)+" )") {
-			refuse("SQL compilation error: cannot change column %s to another type or scale", column)
-		}
 	}
 }
 

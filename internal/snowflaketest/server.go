@@ -9,23 +9,15 @@ package snowflaketest
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/sha256"
-	"crypto/x509"
 	"database/sql"
-	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync"
-
-	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/scd/scd/internal/ducktest"
 )
@@ -34,6 +26,7 @@ import (
 const (
 	Account   = "standin"
 	User      = "SCD"
+	Role      = "SCD_WRITER"
 	Warehouse = "LOADING"
 	Database  = "ANALYTICS"
 	Schema    = "DIMENSIONS"
@@ -51,7 +44,20 @@ const (
 	LoseReply
 	// Skip reports success for a PUT or COPY that did nothing.
 	Skip
+	// Short has a COPY leave a row out.
+	Short
+	// Expire ends the sign-in: this statement and all after it in the session are refused.
+	Expire
+	// Throttle answers 429.
+	Throttle
+	// Hang never answers, and does nothing.
+	Hang
+	// BadData answers with an error that quotes a value, as Snowflake's do.
+	BadData
 )
+
+// QuotedValue is in the error of BadData.
+const QuotedValue = "someone's secret"
 
 // A Server is one stand-in. It runs one statement at a time.
 type Server struct {
@@ -70,21 +76,6 @@ type Server struct {
 	fault      func(statement string) Fault
 }
 
-// Key is the user's private key.
-var Key = sync.OnceValue(func() *rsa.PrivateKey {
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	if err != nil {
-		panic(err)
-	}
-	return key
-})
-
-// KeyPEM returns Key in unencrypted PKCS#8 form.
-func KeyPEM() []byte {
-	der, _ := x509.MarshalPKCS8PrivateKey(Key())
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
-}
-
 // Start starts a stand-in that ends with the test.
 func Start(t ducktest.T) *Server {
 	t.Helper()
@@ -98,6 +89,7 @@ func Start(t ducktest.T) *Server {
 	mux.HandleFunc("POST /queries/v1/query-request", s.serve(s.query))
 	mux.HandleFunc("POST /queries/v1/abort-request", s.serve(func(*http.Request) reply { return reply{Success: true} }))
 	mux.HandleFunc("POST /session", s.serve(s.logout))
+	mux.HandleFunc("POST /oauth/token", serveToken)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("the stand-in has no route for %s %s", r.Method, r.URL.Path)
 		w.WriteHeader(http.StatusNotFound)
@@ -112,9 +104,9 @@ func Start(t ducktest.T) *Server {
 }
 
 // Section returns the snowflake section of a config file that leads here.
-func (s *Server) Section(keyFile, interval string) string {
-	return fmt.Sprintf("{account: %s, user: %s, warehouse: %s, database: %s, schema: %s, url: %q, private_key_file: %q, interval: %s}",
-		Account, User, Warehouse, Database, Schema, s.URL, keyFile, interval)
+func (s *Server) Section(keyFile, lag string) string {
+	return fmt.Sprintf("{account: %s, user: %s, warehouse: %s, database: %s, schema: %s, url: %q, private_key_file: %q, target_lag: %s}",
+		Account, User, Warehouse, Database, Schema, s.URL, keyFile, lag)
 }
 
 // SetFault has fault decide the fate of each statement from now on. It may be nil.
@@ -152,7 +144,25 @@ type reply struct {
 }
 
 func failure(code string, err error) reply {
-	return reply{Code: code, Message: err.Error(), Data: map[string]string{"sqlState": "42000"}}
+	return reply{Code: code, Message: err.Error(), Data: result{"sqlState": "42000"}}
+}
+
+var throttled = reply{Code: "429"}
+
+// decide returns a request's fault. Other requests go on while one hangs.
+func (s *Server) decide(r *http.Request, statement string) Fault {
+	if s.fault == nil {
+		return NoFault
+	}
+	fault := s.fault(statement)
+	if fault == Hang {
+		s.mu.Unlock()
+		defer s.mu.Lock()
+		_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice that the client has gone
+		<-r.Context().Done()
+		return Refuse
+	}
+	return fault
 }
 
 func (s *Server) serve(handle func(*http.Request) reply) http.HandlerFunc {
@@ -160,51 +170,12 @@ func (s *Server) serve(handle func(*http.Request) reply) http.HandlerFunc {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(handle(r))
-	}
-}
-
-var sessionParameters = []string{
-	"CLIENT_VALIDATE_DEFAULT_PARAMETERS", "CLIENT_TELEMETRY_ENABLED", "ABORT_DETACHED_QUERY", "AUTOCOMMIT",
-	"ERROR_ON_NONDETERMINISTIC_MERGE", "TIMEZONE",
-}
-
-func (s *Server) login(r *http.Request) reply {
-	var request struct {
-		Data struct {
-			Authenticator string         `json:"AUTHENTICATOR"`
-			Token         string         `json:"TOKEN"`
-			Parameters    map[string]any `json:"SESSION_PARAMETERS"`
-		} `json:"data"`
-	}
-	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-		return failure("390400", err)
-	}
-	public, _ := x509.MarshalPKIXPublicKey(&Key().PublicKey)
-	fingerprint, subject := sha256.Sum256(public), strings.ToUpper(Account)+"."+User
-	_, err := jwt.Parse(request.Data.Token, func(*jwt.Token) (any, error) { return &Key().PublicKey, nil },
-		jwt.WithValidMethods([]string{"RS256"}), jwt.WithExpirationRequired(), jwt.WithSubject(subject),
-		jwt.WithIssuer(subject+".SHA256:"+base64.StdEncoding.EncodeToString(fingerprint[:])))
-	if err != nil || request.Data.Authenticator != "SNOWFLAKE_JWT" {
-		return failure("390144", errors.New("JWT token is invalid"))
-	}
-	for name := range request.Data.Parameters {
-		if !slices.Contains(sessionParameters, name) {
-			return failure("390400", fmt.Errorf("unknown session parameter %s", name))
+		answer := handle(r)
+		if answer.Code == throttled.Code {
+			w.WriteHeader(http.StatusTooManyRequests)
 		}
+		_ = json.NewEncoder(w).Encode(answer)
 	}
-	for name, want := range map[string]string{"warehouse": Warehouse, "databaseName": Database, "schemaName": Schema} {
-		if got := r.URL.Query().Get(name); !strings.EqualFold(got, want) {
-			return failure("390201", fmt.Errorf("%s %s does not exist or is not authorized", name, got))
-		}
-	}
-	conn, err := s.DB.Conn(context.WithoutCancel(r.Context()))
-	if err != nil {
-		return failure("390400", err)
-	}
-	token := rand.Text()
-	s.sessions[token] = &session{server: s, conn: conn, stages: map[string]string{}, loaded: map[string]bool{}}
-	return reply{Success: true, Data: map[string]any{"token": token, "masterToken": rand.Text(), "sessionId": len(s.replies) + 1}}
 }
 
 func tokenOf(r *http.Request) string {
@@ -224,7 +195,9 @@ func (s *Server) query(r *http.Request) reply {
 	if session == nil {
 		return failure("390111", errors.New("session no longer exists"))
 	}
-	if answered, ok := s.replies[id]; ok {
+	if session.expired {
+		return failure("390114", errors.New("authentication token has expired"))
+	} else if answered, ok := s.replies[id]; ok {
 		return answered
 	}
 	var request struct {
@@ -241,19 +214,25 @@ func (s *Server) query(r *http.Request) reply {
 		}
 	}
 	s.statements = append(s.statements, request.SQL)
-	fault := NoFault
-	if s.fault != nil {
-		fault = s.fault(request.SQL)
-	}
 	answer := failure("000603", errors.New("injected fault"))
-	if fault != Refuse {
+	switch fault := s.decide(r, request.SQL); fault {
+	case Refuse:
+	case Throttle:
+		answer = throttled
+	case Expire:
+		session.expired, answer = true, failure("390114", errors.New("authentication token has expired"))
+	case BadData:
+		answer = failure("100038", fmt.Errorf("numeric value '%s' is not recognized", QuotedValue))
+	default:
 		// Like Snowflake, it finishes a statement whose client has gone.
-		if data, err := session.run(context.WithoutCancel(r.Context()), request.SQL, binds, fault == Skip); err != nil {
+		if data, err := session.run(context.WithoutCancel(r.Context()), request.SQL, binds, fault); err != nil {
 			answer = failure("001003", err)
 		} else if fault != LoseReply {
-			data["queryId"] = id
 			answer = reply{Success: true, Data: data}
 		}
+	}
+	if data, ok := answer.Data.(result); ok {
+		data["queryId"] = id
 	}
 	s.replies[id] = answer
 	return answer

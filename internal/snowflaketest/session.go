@@ -15,9 +15,7 @@ import (
 )
 
 // prelude gives DuckDB what it lacks of Snowflake.
-const prelude = `
-CREATE MACRO PARSE_JSON(x) AS CASE WHEN x IS NOT NULL THEN {'text': x::JSON::VARCHAR} END;
-CREATE MACRO HEX_DECODE_BINARY(x) AS unhex(x);
+const prelude = macros + `
 CREATE SCHEMA standin;
 CREATE VIEW standin.columns AS SELECT
 	'` + Schema + `' AS TABLE_SCHEMA,
@@ -34,6 +32,7 @@ type session struct {
 	server        *Server
 	conn          *sql.Conn
 	inTransaction bool
+	expired       bool
 	stages        map[string]string // the folder of each temporary stage
 	loaded        map[string]bool   // by table and file
 }
@@ -62,7 +61,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (s *session) run(ctx context.Context, statement string, binds []any, skip bool) (data result, err error) {
+func (s *session) run(ctx context.Context, statement string, binds []any, fault Fault) (data result, err error) {
 	defer func() {
 		if value := recover(); value != nil {
 			err = value.(refusal).error
@@ -77,14 +76,25 @@ func (s *session) run(ctx context.Context, statement string, binds []any, skip b
 		p.end()
 		return s.setTransaction(ctx, false, p.sql()), nil
 	case p.skip("PUT"):
-		return s.put(p, skip), nil
+		return s.put(p, fault == Skip), nil
 	case p.skip("COPY INTO"):
-		return s.copy(ctx, p, skip), nil
+		return s.copy(ctx, p, fault), nil
 	case p.skip("CREATE TEMPORARY STAGE"):
 		return s.createStage(ctx, p), nil
+	case p.skip("ALTER DYNAMIC TABLE"):
+		p.name()
+		p.expect("REFRESH")
+		p.end()
+		return s.setTransaction(ctx, false, "COMMIT"), nil
 	case p.accept("CREATE TABLE"), p.accept("CREATE TEMPORARY TABLE"):
-		p.createTableRest()
+		p.createTableRest(90)
 		kind = typeOther
+	case p.skip("CREATE TRANSIENT TABLE"):
+		p.emit("CREATE TABLE")
+		p.createTableRest(1)
+		kind = typeOther
+	case p.accept("INSERT INTO"):
+		p.insertRest()
 	case p.accept("ALTER TABLE"):
 		p.alterTableRest(func(table, column string) string {
 			var scale sql.NullString
@@ -193,7 +203,7 @@ func (s *session) put(p *parser, skip bool) result {
 	}
 }
 
-func (s *session) copy(ctx context.Context, p *parser, skip bool) result {
+func (s *session) copy(ctx context.Context, p *parser, fault Fault) result {
 	p.name()
 	into := p.sql()
 	p.expect("FROM")
@@ -209,12 +219,13 @@ func (s *session) copy(ctx context.Context, p *parser, skip bool) result {
 		refuse("FILES takes at most 1,000 names")
 	}
 	var rows [][]any
+	short := map[Fault]string{Short: " OFFSET 1"}[fault]
 	for _, file := range files {
-		if skip || s.loaded[into+file] {
+		if fault == Skip || s.loaded[into+file] {
 			continue
 		}
 		path := filepath.Join(dir, file)
-		n := must(must(s.conn.ExecContext(ctx, "INSERT INTO "+into+" BY NAME SELECT * FROM read_parquet("+quoted(path)+")")).RowsAffected())
+		n := must(must(s.conn.ExecContext(ctx, "INSERT INTO "+into+" BY NAME SELECT * FROM read_parquet("+quoted(path)+")"+short)).RowsAffected())
 		must(0, os.Remove(path))
 		s.loaded[into+file] = true
 		s.server.copied += int(n)

@@ -15,7 +15,7 @@ func newSession(t *testing.T) (*Server, func(string) error) {
 	s := &session{server: server, conn: must(server.DB.Conn(t.Context())), stages: map[string]string{}}
 	server.sessions["test"] = s
 	return server, func(statement string) error {
-		_, err := s.run(t.Context(), statement, nil, false)
+		_, err := s.run(t.Context(), statement, nil, NoFault)
 		return err
 	}
 }

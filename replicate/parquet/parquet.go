@@ -10,6 +10,7 @@
 package parquet
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,11 +19,9 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/scd/scd/engine"
-	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/replicate"
 )
 
@@ -51,26 +50,65 @@ type manifest struct {
 	Files map[string]int64 `json:"files"`
 }
 
-// Checkpoint implements replicate.Destination.
-func (d *Destination) Checkpoint(_ context.Context, store string, cut *engine.Cut) (string, error) {
-	dir := filepath.Join(d.dir, cut.Schema.Name)
+// A session writes each dimension as it commits. Files have no transaction.
+type session struct {
+	*Destination
+	store  string
+	staged []*replicate.Delta
+}
+
+// Open implements replicate.Destination.
+func (d *Destination) Open(_ context.Context, store string) (replicate.Session, error) {
+	return &session{Destination: d, store: store}, nil
+}
+
+func (*session) Close()                                   {}
+func (*session) Announce(context.Context, []string) error { return nil }
+
+func (s *session) Inspect(_ context.Context, cut *engine.Cut, takeOver bool) (replicate.Held, error) {
+	dir := filepath.Join(s.dir, cut.Schema.Name)
+	files, err := list(dir)
+	if err = cmp.Or(err, checkOurs(dir, files)); err != nil {
+		return replicate.Held{}, err
+	}
 	stored, err := os.ReadFile(filepath.Join(dir, checkpointFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
 	var m manifest
-	if err := json.Unmarshal(stored, &m); err != nil {
-		return "", fmt.Errorf("%s is damaged; remove it to have the tables written anew: %w", filepath.Join(dir, checkpointFile), err)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return replicate.Held{Broken: "there is no checkpoint"}, nil
+	case err != nil:
+		return replicate.Held{}, err
+	case json.Unmarshal(stored, &m) == nil && m.Store == s.store:
+	case takeOver:
+		return replicate.Held{Broken: "the tables were taken over"}, nil
+	default:
+		return replicate.Held{}, fmt.Errorf("%w: %s is another store's, or damaged. Use another folder, or overwrite them with `scd sync --take-over`",
+			replicate.ErrNotOurs, filepath.Join(dir, checkpointFile))
 	}
-	if m.Store != store {
-		return "", fmt.Errorf("%w: use another folder, or remove %s to have them overwritten", replicate.ErrOtherStore, filepath.Join(dir, checkpointFile))
+	held := replicate.Held{Cursor: m.Cursor}
+	if !maps.Equal(files, m.Files) {
+		held.Drifted = "a file is not as the checkpoint lists it"
 	}
-	if files, err := list(dir); err != nil || !maps.Equal(files, m.Files) {
-		return "", err
+	return held, nil
+}
+
+func (s *session) Stage(_ context.Context, delta *replicate.Delta) error {
+	s.staged = append(s.staged, delta)
+	return nil
+}
+
+func (s *session) Commit(context.Context) error {
+	for _, delta := range s.staged {
+		if delta.Altered && delta.Action == replicate.Incremental {
+			delta.Action, delta.Reason, delta.Keys = replicate.Full, "all files of a table must have the new columns", delta.Cut.Keys
+		}
+		var err error
+		if delta.Rows, err = s.write(delta.Cut, changedParts(delta), delta.Action != replicate.Incremental); err != nil {
+			return replicate.Blame(delta.Cut.Schema.Name, err)
+		}
+		delta.Written = delta.Rows
 	}
-	return m.Cursor, nil
+	return nil
 }
 
 // list returns the size of every file that the tables' globs match.
@@ -92,113 +130,4 @@ func list(dir string) (map[string]int64, error) {
 
 func partName(table string, part uint64) string {
 	return fmt.Sprintf("%s/part-%06d.parquet", table, part)
-}
-
-// Apply implements replicate.Destination.
-func (d *Destination) Apply(_ context.Context, delta *replicate.Delta) error {
-	dir := filepath.Join(d.dir, delta.Cut.Schema.Name)
-	files, err := list(dir)
-	if err != nil {
-		return err
-	}
-	if err := checkOurs(dir, files); err != nil {
-		return err
-	}
-	for _, table := range tables {
-		if err := os.MkdirAll(filepath.Join(dir, table), 0o755); err != nil {
-			return err
-		}
-	}
-	// Every file of a table must have the same columns.
-	if delta.Full = delta.Full || delta.Altered; delta.Full {
-		// From here on the old checkpoint describes nothing, even if the sizes happen to agree.
-		if err := writeManifest(dir, manifest{Store: delta.Store}); err != nil {
-			return err
-		}
-	}
-
-	// Only a file that holds rows is kept, and an empty table has an empty part 0.
-	wanted := map[string]bool{}
-	for name := range files {
-		wanted[name] = !delta.Full
-	}
-	for _, part := range changedParts(delta) {
-		if err := writePart(dir, delta.Cut, part, wanted); err != nil {
-			return err
-		}
-	}
-	if err := tidy(dir, delta.Cut.Schema, wanted); err != nil {
-		return err
-	}
-	if files, err = list(dir); err != nil {
-		return err
-	}
-	return writeManifest(dir, manifest{delta.Store, delta.Cut.Cursor, files})
-}
-
-// checkOurs refuses to go on beside files that we did not write, rather than remove them.
-func checkOurs(dir string, files map[string]int64) error {
-	for name := range files {
-		table, base, _ := strings.Cut(name, "/")
-		var part uint64
-		if _, err := fmt.Sscanf(base, "part-%d.parquet", &part); err != nil || name != partName(table, part) {
-			return fmt.Errorf("%s was not written by scd, and would be read as part of the table: move it away", filepath.Join(dir, name))
-		}
-	}
-	return nil
-}
-
-func changedParts(delta *replicate.Delta) (parts []uint64) {
-	for part := uint64(0); delta.Full && part*keysPerPart < delta.Cut.Keys; part++ {
-		parts = append(parts, part)
-	}
-	for _, touch := range delta.Touches {
-		parts = append(parts, (touch.Key-1)/keysPerPart)
-	}
-	for _, erasure := range delta.Erasures {
-		parts = append(parts, (erasure.Key-1)/keysPerPart)
-	}
-	slices.Sort(parts)
-	return slices.Compact(parts)
-}
-
-// tidy removes the files that are not wanted, gives each empty table its file, and makes
-// the tables' names durable.
-func tidy(dir string, s *schema.Schema, wanted map[string]bool) error {
-	for i, table := range tables {
-		empty := true
-		for name, keep := range wanted {
-			empty = empty && (!keep || !strings.HasPrefix(name, table))
-		}
-		if empty {
-			f, err := createPart(dir, s, i, 0)
-			if err == nil {
-				err = f.publish()
-			}
-			if err != nil {
-				return err
-			}
-			wanted[partName(table, 0)] = true
-		}
-	}
-	for name, keep := range wanted {
-		if !keep {
-			if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-	}
-	return errors.Join(syncDir(filepath.Join(dir, tables[0])), syncDir(filepath.Join(dir, tables[1])))
-}
-
-func writeManifest(dir string, m manifest) error {
-	f, err := createFile(filepath.Join(dir, checkpointFile), filepath.Join(dir, ".checkpoint.tmp"))
-	if err != nil {
-		return err
-	}
-	defer f.discard()
-	if err := json.NewEncoder(f).Encode(m); err != nil {
-		return err
-	}
-	return errors.Join(f.publish(), syncDir(dir))
 }

@@ -49,17 +49,21 @@ type partFile struct {
 	*columnar.Writer
 }
 
-// createPart starts a part of tables[table].
-func createPart(dir string, s *schema.Schema, table int, part uint64) (partFile, error) {
+func columnsOf(s *schema.Schema, table int) []columnar.Column {
 	columns := columnar.HistoryColumns(s)
 	if table == 0 {
-		columns = columns[:len(columns)-columnar.HistoryOnly]
+		return columns[:len(columns)-columnar.HistoryOnly]
 	}
+	return columns
+}
+
+// createPart starts a part of tables[table].
+func createPart(dir string, s *schema.Schema, table int, part uint64) (partFile, error) {
 	f, err := createFile(filepath.Join(dir, partName(tables[table], part)), filepath.Join(dir, "."+tables[table]+".tmp"))
 	if err != nil {
 		return partFile{}, err
 	}
-	return partFile{f, columnar.NewWriter(f, columns, true)}, nil
+	return partFile{f, columnar.NewWriter(f, columnsOf(s, table), true)}, nil
 }
 
 func (p partFile) publish() error {
@@ -70,41 +74,46 @@ func (p partFile) publish() error {
 	return p.file.publish()
 }
 
-// writePart writes one part of both tables, and notes in wanted whether each has rows.
-func writePart(dir string, cut *engine.Cut, part uint64, wanted map[string]bool) error {
-	var w partWriter
+// writePart writes one part of both tables, notes in wanted whether each has rows, and returns
+// the number of versions.
+func writePart(dir string, cut *engine.Cut, part uint64, wanted map[string]bool) (rows int, err error) {
+	var files [len(tables)]partFile
 	for table := range tables {
-		var err error
-		if w.files[table], err = createPart(dir, cut.Schema, table, part); err != nil {
-			return err
+		if files[table], err = createPart(dir, cut.Schema, table, part); err != nil {
+			return 0, err
 		}
-		defer w.files[table].file.discard()
+		defer files[table].file.discard()
 	}
-	if err := cut.VisitRange(part*keysPerPart+1, (part+1)*keysPerPart, &w); err != nil {
-		return err
+	if err := visitPart(cut, part, func(table int, row []schema.Value) error { return files[table].Write(row) }); err != nil {
+		return 0, err
 	}
-	for table, f := range w.files {
+	for table, f := range files {
 		if wanted[partName(tables[table], part)] = f.Rows > 0; f.Rows > 0 {
 			if err := f.publish(); err != nil {
-				return err
+				return 0, err
 			}
 		}
 	}
-	return nil
+	return files[1].Rows, nil
 }
 
-// A partWriter implements engine.Visitor.
-type partWriter struct {
-	files [len(tables)]partFile
-	row   []schema.Value
+// visitPart passes on the rows that a part of each table should have.
+func visitPart(cut *engine.Cut, part uint64, each func(table int, row []schema.Value) error) error {
+	return cut.VisitRange(part*keysPerPart+1, (part+1)*keysPerPart, &partVisitor{each: each})
 }
 
-func (w *partWriter) Version(v *timeline.Version) error {
-	w.row = columnar.AppendHistoryRow(w.row[:0], v)
-	if err := w.files[1].Write(w.row); err != nil || !v.IsCurrent() {
+// A partVisitor implements engine.Visitor.
+type partVisitor struct {
+	each func(table int, row []schema.Value) error
+	row  []schema.Value
+}
+
+func (p *partVisitor) Version(v *timeline.Version) error {
+	p.row = columnar.AppendHistoryRow(p.row[:0], v)
+	if err := p.each(1, p.row); err != nil || !v.IsCurrent() {
 		return err
 	}
-	return w.files[0].Write(w.row[:len(w.row)-columnar.HistoryOnly])
+	return p.each(0, p.row[:len(p.row)-columnar.HistoryOnly])
 }
 
-func (*partWriter) Key([]schema.Value, schema.Time) error { return nil }
+func (*partVisitor) Key([]schema.Value, schema.Time) error { return nil }

@@ -5,7 +5,6 @@ package snowflake
 import (
 	"cmp"
 	"crypto/rand"
-	"fmt"
 	"log/slog"
 	"os"
 	"strings"
@@ -44,37 +43,32 @@ func TestLive(t *testing.T) {
 
 // TestLiveOnTheStandIn keeps TestLive working for those who have no account.
 func TestLiveOnTheStandIn(t *testing.T) {
-	config, err := (&Config{
-		Account: snowflaketest.Account, User: snowflaketest.User, PrivateKey: snowflaketest.KeyPEM(), URL: snowflaketest.Start(t).URL,
+	t.Setenv("SCD_SNOWFLAKE_TOKEN", snowflaketest.AccessToken)
+	config, _, err := (&Config{Connection: Connection{
+		Account: snowflaketest.Account, User: snowflaketest.User, URL: snowflaketest.Start(t).URL,
 		Warehouse: snowflaketest.Warehouse, Database: snowflaketest.Database, Schema: snowflaketest.Schema,
-	}).driverConfig()
+	}}).driverConfig()
 	must(t, err)
 	dsn, err := sf.DSN(config)
 	must(t, err)
 	roundTrip(t, dsn)
 }
 
-// liveColumns have a value to send, and an SQL expression that it must then equal.
-var liveColumns = []struct{ name, typ, sent, equals string }{
-	{"id", "string", `\N`, `'\\N'`},
-	{"order", "int", "-9223372036854775808", "'-9223372036854775808'"},
-	{"GICS Sector", "float", "0.1", "'0.1'"},
-	{"localtime", "decimal(38,2)", strings.Repeat("9", 36) + ".01", "'" + strings.Repeat("9", 36) + ".01'"},
-	{"share", "decimal(38,38)", "0.25", "'0.25'"},
-	{"flag", "bool", "true", "TRUE"},
-	{"current_date", "date", "0001-01-01", "'0001-01-01'"},
-	{"seen", "timestamp", "9999-12-31T23:59:59.999999Z", "'9999-12-31 23:59:59.999999'"},
-	{"doc", "json", "text", `PARSE_JSON('"text"')`},
-	{"raw", "bytes", "AP8=", "HEX_DECODE_BINARY('00FF')"},
-}
-
 func roundTrip(t *testing.T, dsn string) {
 	ctx, quiet := t.Context(), slog.New(slog.DiscardHandler)
-	config, err := sf.ParseDSN(dsn)
+	d := newDestination(&Config{Scratch: t.TempDir()})
+	d.signIn = func() (*sf.Config, []string, error) {
+		config, err := sf.ParseDSN(dsn)
+		return config, nil, err
+	}
+	for _, step := range d.Check(ctx) {
+		if step.Problem != "" {
+			t.Error(step)
+		}
+	}
+	in, err := d.connect(ctx)
 	must(t, err)
-	d, err := open(config, t.TempDir())
-	must(t, err)
-	defer d.Close()
+	defer in.close()
 	d.fileBytes = 1 // a file for each row
 	s, err := badgerstore.Open(t.TempDir(), badgerstore.Options{})
 	must(t, err)
@@ -86,7 +80,7 @@ func roundTrip(t *testing.T, dsn string) {
 	name := "scd_test_" + strings.ToLower(rand.Text())
 	definition, batch := schema.Definition{Name: name, Key: []string{"id"}}, &engine.Batch{Changes: make([]engine.Change, 1)}
 	var conditions []string
-	for i, c := range liveColumns {
+	for i, c := range samples {
 		typ, err := schema.ParseType(c.typ)
 		must(t, err)
 		definition.Columns = append(definition.Columns, schema.Column{Name: c.name, Type: typ, SCD: 2})
@@ -98,24 +92,18 @@ func roundTrip(t *testing.T, dsn string) {
 	must(t, err)
 	current, history := strings.ToUpper(name), strings.ToUpper(name)+"_HISTORY"
 	defer func() {
-		must(t, d.withSession(ctx, func(in session) error {
-			return in.exec(ctx, "DROP TABLE IF EXISTS "+current, "DROP TABLE IF EXISTS "+history,
-				"DELETE FROM "+checkpoints+` WHERE "DIMENSION" = `+literal(name))
-		}))
+		must(t, in.exec(ctx, "DROP TABLE IF EXISTS "+current, "DROP TABLE IF EXISTS "+history, "DELETE FROM "+checkpoints+` WHERE "DIMENSION" = `+literal(name)))
 	}()
 
-	replicator := replicate.New(e, quiet, replicate.Target{Name: "snowflake", Destination: d})
+	replicator, err := replicate.New(ctx, e, quiet, replicate.Target{Name: "snowflake", Destination: d})
+	must(t, err)
 	expect := func(written error, table, condition string, want int) {
 		t.Helper()
-		_, err := replicator.Sync(ctx, name)
+		_, err := replicator.Sync(ctx, replicate.Request{})
 		must(t, cmp.Or(written, err))
-		must(t, d.withSession(ctx, func(in session) error {
-			rows, err := in.query(ctx, `SELECT "SCD_VERSION_ID" FROM `+table+" WHERE "+condition)
-			if err == nil && len(rows) != want {
-				err = fmt.Errorf("%d rows of %s have %s, want %d", len(rows), table, condition, want)
-			}
-			return err
-		}))
+		if rows, err := in.query(ctx, `SELECT "SCD_VERSION_ID" FROM `+table+" WHERE "+condition); err != nil || len(rows) != want {
+			t.Fatalf("%d rows of %s have %s, want %d: %v", len(rows), table, condition, want, err)
+		}
 	}
 	batch.Changes[0].Time = new(schema.Time(2e6))
 	_, err = e.Upsert(ctx, name, batch)
@@ -130,4 +118,11 @@ func roundTrip(t *testing.T, dsn string) {
 	_, err = e.Truncate(ctx, name, engine.Sweep{})
 	expect(err, current, "TRUE", 0)
 	expect(err, history, `"SCD_VALID_TO" IS NOT NULL AND NOT "SCD_IS_CURRENT"`, 1)
+
+	must(t, in.exec(ctx, "UPDATE "+history+` SET "FLAG" = FALSE`))
+	for _, want := range []uint64{1, 0} {
+		if verdicts, err := replicator.Verify(ctx, replicate.Scope{}, true); err != nil || verdicts[0].Differing != want {
+			t.Fatal(verdicts, err)
+		}
+	}
 }

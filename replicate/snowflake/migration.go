@@ -51,6 +51,9 @@ func planMigration(t table, types map[string]string, recorded owners) (*migratio
 		}
 	}
 	strange := len(m.owners) == 0
+	if strange {
+		m.alter(false, "SET CHANGE_TRACKING = TRUE")
+	}
 	m.adopt()
 	if err := m.dropUnwanted(); err != nil {
 		return nil, err

@@ -1,17 +1,20 @@
 // Package snowflake is the destination that is a Snowflake schema.
 //
 // A sync writes Parquet files, PUTs them to a temporary stage and COPYs them into a temporary
-// table. One transaction then moves the checkpoint and merges both tables. The checkpoint moves
-// only from the cursor that was read and under this process's fence, so a sync whose reply was
-// lost is not applied twice, and of two replicators only the newer one writes.
+// table for each dimension. One transaction then writes all the tables and moves the checkpoints.
+// A checkpoint moves only from the cursor that was read and under this process's fence, so a sync
+// whose reply was lost is not applied twice, and of two replicators only the newer one writes.
 package snowflake
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 
 	sf "github.com/snowflakedb/gosnowflake/v2"
 
@@ -20,99 +23,129 @@ import (
 )
 
 var (
-	errFenced = errors.New("another scd process has taken over these tables: stop it, and restart this one")
+	errFenced = errors.New("another scd process has taken over these tables: stop one of the two, and if this one stays, run `scd sync --take-over`")
 	errMoved  = errors.New("the checkpoint is no longer as it was read")
 )
 
 // A Destination implements replicate.Destination.
 type Destination struct {
-	db        *sql.DB
-	scratch   string
+	config    *Config
+	signIn    func() (driver *sf.Config, secrets []string, err error)
 	fileBytes int
 	fence     string // random, so taking it twice is the same as once
 
-	// By dimension:
-	known   map[string]*state // forgotten after any error
-	claimed map[string]bool   // this process has held the fence
+	hasCheckpoints atomic.Bool // their table was there last time
+	claimed        sync.Map    // the dimensions whose fence this process has held
 }
 
 // New checks config and returns its destination. It does not connect.
 func New(config Config) (*Destination, error) {
-	driverConfig, err := config.driverConfig()
+	_, _, err := config.driverConfig()
+	if err = cmp.Or(config.check(), err); err != nil {
+		return nil, err
+	}
+	return newDestination(&config), nil
+}
+
+func newDestination(config *Config) *Destination {
+	return &Destination{config: config, signIn: config.driverConfig, fileBytes: defaultFileBytes, fence: rand.Text()}
+}
+
+// A session implements replicate.Session.
+type session struct {
+	*Destination
+	*conn
+	store       string
+	checkpoints []map[string]string
+	states      map[string]*state // by dimension
+	staged      []*replicate.Delta
+}
+
+// Open implements replicate.Destination.
+func (d *Destination) Open(ctx context.Context, store string) (replicate.Session, error) {
+	c, err := d.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return open(driverConfig, config.Scratch)
-}
-
-func open(config *sf.Config, scratch string) (*Destination, error) {
-	if err := tame(config, scratch); err != nil {
+	s := &session{Destination: d, conn: c, store: store, states: map[string]*state{}}
+	if !d.hasCheckpoints.Load() {
+		err = c.exec(ctx, createCheckpoints)
+	}
+	if err == nil {
+		s.checkpoints, err = c.query(ctx, readCheckpoints)
+	}
+	if d.hasCheckpoints.Store(err == nil); err != nil {
+		c.close()
 		return nil, err
 	}
-	db := sql.OpenDB(sf.NewConnector(sf.SnowflakeDriver{}, *config))
-	db.SetMaxIdleConns(0) // see session
-	return &Destination{
-		db: db, scratch: scratch, fileBytes: defaultFileBytes, fence: rand.Text(),
-		known: map[string]*state{}, claimed: map[string]bool{},
-	}, nil
+	return s, nil
 }
 
-// Close frees the driver.
-func (d *Destination) Close() error { return d.db.Close() }
+func (s *session) Close() { s.close() }
 
-// Checkpoint implements replicate.Destination.
-func (d *Destination) Checkpoint(ctx context.Context, store string, cut *engine.Cut) (string, error) {
-	name := cut.Schema.Name
-	l, st := layoutOf(cut), d.known[name]
-	if st == nil || !slices.Equal(st.layout.history.columns, l.history.columns) {
-		delete(d.known, name)
-		st = &state{layout: l, owners: map[string]owners{}}
-		if err := d.withSession(ctx, func(in session) error { return st.read(ctx, in, store, name) }); err != nil {
-			return "", err
-		}
-		d.known[name] = st
-	}
-	switch {
-	case st.fence != "" && st.fence != d.fence && d.claimed[name]:
-		return "", errFenced
-	case st.stale:
-		return "", nil
-	}
-	return st.cursor, nil
-}
-
-// Apply implements replicate.Destination.
-func (d *Destination) Apply(ctx context.Context, delta *replicate.Delta) error {
-	name := delta.Cut.Schema.Name
-	st := d.known[name]
-	delete(d.known, name)
-	// The key itself is gone. If no version id leads to its rows, only a full merge finds them.
+func (s *session) Stage(ctx context.Context, delta *replicate.Delta) (err error) {
+	st := s.states[delta.Cut.Schema.Name]
+	// An erased key is gone. If no version id leads to its rows, only a look at every row finds them.
 	delta.Erasures = slices.DeleteFunc(delta.Erasures, func(e engine.Erasure) bool { return !e.Held })
-	delta.Full = delta.Full || slices.ContainsFunc(delta.Erasures, func(e engine.Erasure) bool { return e.VersionID == "" })
-	var statements []string
-	if !delta.Full && len(delta.Erasures) > 0 {
+	if delta.Action == replicate.Incremental && slices.ContainsFunc(delta.Erasures, func(e engine.Erasure) bool { return e.VersionID == "" }) {
+		delta.Action, delta.Reason, delta.Keys = replicate.Resync, "no version id leads to the rows of an erased key", delta.Cut.Keys
+	}
+	if err = s.prepare(ctx, st); err == nil && len(st.statements(delta)) > 0 {
+		delta.Rows, err = s.upload(ctx, s.conn, st.layout, delta.Cut.Schema, func(u *upload) error { return u.delta(delta) })
+	}
+	s.staged = append(s.staged, delta)
+	return err
+}
+
+func (st *state) statements(delta *replicate.Delta) (statements []string) {
+	if delta.Action == replicate.Incremental && len(delta.Erasures) > 0 {
 		statements = st.layout.erasures()
 	}
-	if delta.Full || len(delta.Touches) > 0 {
-		statements = append(statements, st.layout.merges(delta.Full)...)
+	if delta.Action != replicate.Incremental || len(delta.Touches) > 0 {
+		statements = append(statements, st.layout.writes(delta.Action)...)
 	}
-	err := d.withSession(ctx, func(in session) error {
-		err := d.prepare(ctx, in, st, delta)
-		if err == nil && len(statements) > 0 {
-			err = d.upload(ctx, in, st.layout, delta)
-		}
-		if err != nil {
-			return err
-		}
-		return in.transaction(ctx, func() error {
-			if err := changeCheckpoint(ctx, in, moveCheckpoint, delta.Cut.Cursor, name, st.cursor, d.fence); err != nil {
-				return err
+	return statements
+}
+
+// Commit moves the checkpoints last, because that locks their table against other sessions.
+func (s *session) Commit(ctx context.Context) error {
+	if len(s.staged) == 0 {
+		return nil
+	}
+	return s.transaction(ctx, func() error {
+		for _, delta := range s.staged {
+			name := delta.Cut.Schema.Name
+			for _, statement := range s.states[name].statements(delta) {
+				rows, id, err := s.change(ctx, statement)
+				if delta.Written, delta.QueryID = delta.Written+rows, id; err != nil {
+					return replicate.Blame(name, err)
+				}
 			}
-			return in.exec(ctx, statements...)
-		})
+		}
+		for _, delta := range s.staged {
+			name := delta.Cut.Schema.Name
+			if err := s.moveCheckpoint(ctx, s.states[name], delta.Cut.Cursor); err != nil {
+				return replicate.Blame(name, err)
+			}
+		}
+		return nil
 	})
-	if err == nil {
-		d.known[name] = &state{cursor: delta.Cut.Cursor, fence: d.fence, owners: st.owners, layout: st.layout}
+}
+
+// Announce runs a statement once, however many dimensions have it, and goes on after one that fails.
+func (s *session) Announce(ctx context.Context, dimensions []string) (err error) {
+	var statements []string
+	for _, name := range dimensions {
+		statements = append(statements, s.config.Dimensions[name].AfterSync...)
 	}
-	return err
+	statements = append(statements, s.config.AfterSync...)
+	for i, statement := range statements {
+		if !slices.Contains(statements[:i], statement) {
+			err = cmp.Or(err, s.exec(ctx, statement))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("after_sync failed: %w", err)
+	}
+	return nil
 }

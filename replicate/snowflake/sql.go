@@ -5,37 +5,36 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/replicate/internal/columnar"
 )
 
 // Names are the only text of a user's in any statement, and they are always quoted.
-// Our own start with an underscore, which a dimension's cannot.
+// Our own start with ownPrefix, which a dimension's tables cannot.
 const (
+	ownPrefix   = "_SCD_"
 	checkpoints = `"_SCD_CHECKPOINTS"`
-	incoming    = `"_SCD_INCOMING"`
 	stage       = `_SCD_STAGE`
 
 	// An inherited collation would make keys that differ in case equal.
 	noCollation = ` DEFAULT_DDL_COLLATION = ''`
 
-	createCheckpoints = `CREATE TABLE IF NOT EXISTS ` + checkpoints +
-		` ("DIMENSION" VARCHAR NOT NULL, "STORE" VARCHAR NOT NULL, "CURSOR" VARCHAR NOT NULL, "FENCE" VARCHAR NOT NULL, "OWNERS" VARCHAR NOT NULL)` + noCollation
-	readCheckpoint = `SELECT "STORE", "CURSOR", "FENCE", "OWNERS" FROM ` + checkpoints + ` WHERE "DIMENSION" = ?`
+	createCheckpoints = `CREATE TABLE IF NOT EXISTS ` + checkpoints + ` ("DIMENSION" VARCHAR NOT NULL, "STORE" VARCHAR NOT NULL,` +
+		` "CURSOR" VARCHAR NOT NULL, "FENCE" VARCHAR NOT NULL, "OWNERS" VARCHAR NOT NULL, "CURRENT_ROWS" NUMBER(19,0), "HISTORY_ROWS" NUMBER(19,0))` + noCollation
+	readCheckpoints = `SELECT "DIMENSION", "STORE", "CURSOR", "FENCE", "OWNERS", "CURRENT_ROWS", "HISTORY_ROWS" FROM ` + checkpoints
 	// claimCheckpoint takes the fence, unless the row has changed since we read it.
 	claimCheckpoint = `MERGE INTO ` + checkpoints + ` AS "T"` +
 		` USING (SELECT ? AS "DIMENSION", ? AS "STORE", ? AS "CURSOR", ? AS "FENCE", ? AS "OWNERS", ? AS "OLD_CURSOR", ? AS "OLD_FENCE") AS "S"` +
 		` ON "T"."DIMENSION" = "S"."DIMENSION"` +
 		` WHEN MATCHED AND "T"."CURSOR" = "S"."OLD_CURSOR" AND "T"."FENCE" = "S"."OLD_FENCE"` +
-		` THEN UPDATE SET "CURSOR" = "S"."CURSOR", "FENCE" = "S"."FENCE", "OWNERS" = "S"."OWNERS"` +
+		` THEN UPDATE SET "STORE" = "S"."STORE", "CURSOR" = "S"."CURSOR", "FENCE" = "S"."FENCE", "OWNERS" = "S"."OWNERS"` +
 		` WHEN NOT MATCHED THEN INSERT ("DIMENSION", "STORE", "CURSOR", "FENCE", "OWNERS")` +
 		` VALUES ("S"."DIMENSION", "S"."STORE", "S"."CURSOR", "S"."FENCE", "S"."OWNERS")`
-	recordOwners   = `UPDATE ` + checkpoints + ` SET "OWNERS" = ? WHERE "DIMENSION" = ? AND "FENCE" = ?`
-	moveCheckpoint = `UPDATE ` + checkpoints + ` SET "CURSOR" = ? WHERE "DIMENSION" = ? AND "CURSOR" = ? AND "FENCE" = ?`
+	recordOwners = `UPDATE ` + checkpoints + ` SET "OWNERS" = ? WHERE "DIMENSION" = ? AND "FENCE" = ?`
 
-	readColumns = `SELECT "COLUMN_NAME", "DATA_TYPE", "NUMERIC_PRECISION", "NUMERIC_SCALE" FROM INFORMATION_SCHEMA.COLUMNS` +
-		` WHERE "TABLE_SCHEMA" = CURRENT_SCHEMA() AND "TABLE_NAME" = ?`
+	readColumns = `SELECT "TABLE_NAME", "COLUMN_NAME", "DATA_TYPE", "NUMERIC_PRECISION", "NUMERIC_SCALE" FROM INFORMATION_SCHEMA.COLUMNS` +
+		` WHERE "TABLE_SCHEMA" = CURRENT_SCHEMA() AND "TABLE_NAME" IN (?, ?)`
 
 	createStage = `CREATE TEMPORARY STAGE ` + stage
 )
@@ -52,8 +51,8 @@ func put(path string) string {
 
 // copyInto spells out every option whose default would alter a value: without them,
 // timestamps are read as plain numbers, bytes as text, and the text \N as null.
-func copyInto(files []string) string {
-	return "COPY INTO " + incoming + " FROM @" + stage + " FILES = (" + join(files, ", ", literal) + ")" +
+func (l *layout) copyInto(files []string) string {
+	return "COPY INTO " + l.incoming + " FROM @" + stage + " FILES = (" + join(files, ", ", literal) + ")" +
 		" FILE_FORMAT = (TYPE = PARQUET USE_LOGICAL_TYPE = TRUE BINARY_AS_TEXT = FALSE USE_VECTORIZED_SCANNER = TRUE NULL_IF = ())" +
 		" MATCH_BY_COLUMN_NAME = CASE_SENSITIVE ON_ERROR = ABORT_STATEMENT PURGE = TRUE"
 }
@@ -81,159 +80,107 @@ func typeName(t schema.Type) string {
 	}
 }
 
-// A column is one of a dimension's history table, and its twin in the incoming table.
-type column struct {
-	name   string // as INFORMATION_SCHEMA has it
-	typ    schema.Type
-	staged string // by position, so that COPY never has to match a user's name
-	inKey  bool
-	// identity outlasts a rename. See owners.
-	identity string
-}
-
-// of returns the column in the table with this alias. Those of the incoming table start with S.
-func (c column) of(alias string) string {
-	if alias[0] == 'S' {
-		return identifier(alias) + "." + identifier(c.staged)
+// create turns change tracking on, which streams and dynamic tables need. indent precedes each column.
+func (l *layout) create(t table, indent string) string {
+	kind, options := "TABLE", noCollation+" CHANGE_TRACKING = TRUE"
+	if l.config.Transient {
+		kind = "TRANSIENT TABLE"
 	}
-	return identifier(alias) + "." + identifier(c.name)
-}
-
-// value is what the column gets from the incoming row S. COPY leaves JSON as text.
-func (c column) value() string {
-	if c.typ.Kind == schema.JSON {
-		return "PARSE_JSON(" + c.of("S") + ")"
+	if days := l.config.RetentionDays; days != nil {
+		options += fmt.Sprint(" DATA_RETENTION_TIME_IN_DAYS = ", *days)
 	}
-	return c.of("S")
-}
-
-type table struct {
-	name    string
-	columns []column
-}
-
-func (t table) create() string {
-	return "CREATE TABLE IF NOT EXISTS " + identifier(t.name) + " (" +
-		join(t.columns, ", ", func(c column) string { return identifier(c.name) + " " + typeName(c.typ) }) + ")" + noCollation
-}
-
-// A layout is a dimension's tables, and the statements that merge into them.
-//
-// The incoming table has a row for each shipped version. Each key also has exactly one row
-// with SINCE set: its last version's, or a row with only the key if it has none. An erased key
-// has a row with only the id of one of its versions.
-type layout struct {
-	current, history                table
-	key                             []column
-	versionID, validFrom, isCurrent column
-}
-
-const (
-	since = "SINCE"
-	// maxScale is Snowflake's. A decimal with a larger one goes as text, to stay exact.
-	maxScale = 37
-)
-
-func layoutOf(cut *engine.Cut) *layout {
-	s := cut.Schema
-	name := strings.ToUpper(s.Name)
-	l := &layout{history: table{name: name + strings.ToUpper(schema.HistorySuffix)}}
-	for i, c := range columnar.HistoryColumns(s) {
-		if c.Type.Scale > maxScale {
-			c.Type = schema.Type{Kind: schema.String}
-		}
-		col := column{name: schema.WarehouseName(c.Name), typ: c.Type, staged: fmt.Sprint("C", i), identity: c.Name}
-		if i < len(s.Fields) {
-			col.inKey, col.identity = s.Fields[i].Source == schema.FromKey, cut.Dimension+"/"+s.Fields[i].Identity()
-		}
-		l.history.columns = append(l.history.columns, col)
-		switch {
-		case col.inKey:
-			l.key = append(l.key, col)
-		case c.Name == schema.MetaVersionID:
-			l.versionID = col
-		case c.Name == schema.MetaValidFrom:
-			l.validFrom = col
-		case c.Name == schema.MetaIsCurrent:
-			l.isCurrent = col
-		}
-	}
-	l.current = table{name, l.history.columns[:len(l.history.columns)-columnar.HistoryOnly]}
-	return l
-}
-
-func (l *layout) stagedColumns() (columns []columnar.Column) {
-	for _, c := range l.history.columns {
-		if c.typ.Kind == schema.JSON {
-			c.typ.Kind = schema.String
-		}
-		columns = append(columns, columnar.Column{Name: c.staged, Type: c.typ})
-	}
-	return append(columns, columnar.Column{Name: since, Type: schema.Type{Kind: schema.Timestamp}})
+	return "CREATE " + kind + " IF NOT EXISTS " + identifier(t.name) + " (" +
+		join(t.columns, ",", func(c column) string { return indent + identifier(c.name) + " " + typeName(c.typ) }) + ")" + options
 }
 
 func (l *layout) createIncoming() string {
-	return "CREATE TEMPORARY TABLE " + incoming + " (" +
+	return "CREATE TEMPORARY TABLE " + l.incoming + " (" +
 		join(l.stagedColumns(), ", ", func(c columnar.Column) string { return identifier(c.Name) + " " + typeName(c.Type) }) + ")" + noCollation
 }
 
-// merges returns the statements that take both tables to what the incoming table says.
-// Versions are matched by key and start, because imported ids need not be unique.
-func (l *layout) merges(full bool) []string {
-	version := slices.Concat(l.key, []column{l.validFrom})
-	var statements []string
-	if full {
-		statements = append(statements, deleteMissing(l.history, version, ""), deleteMissing(l.current, l.key, ""))
-	} else {
-		affected := ` JOIN ` + incoming + ` AS "SK" ON ` + equal(l.key, "H", "SK") + ` AND ` + l.validFrom.of("H") + ` >= "SK".` + identifier(since)
-		statements = append(statements, deleteMissing(l.history, version, affected))
+// count takes no scan: Snowflake keeps the number.
+func (t table) count() string { return "(SELECT COUNT(*) FROM " + identifier(t.name) + ")" }
+
+func (l *layout) moveCheckpoint() string {
+	return `UPDATE ` + checkpoints + ` SET "CURSOR" = ?, "CURRENT_ROWS" = ` + l.current.count() + `, "HISTORY_ROWS" = ` + l.history.count() +
+		` WHERE "DIMENSION" = ? AND "CURSOR" = ? AND "FENCE" = ?`
+}
+
+// writes returns the statements that take both tables to what the incoming table says, the history last.
+func (l *layout) writes(action replicate.Action) []string {
+	switch action {
+	case replicate.Full:
+		return []string{`DELETE FROM ` + identifier(l.current.name), l.insert(l.current, ""), `DELETE FROM ` + identifier(l.history.name), l.insert(l.history, "")}
+	case replicate.Resync:
+		return []string{l.deleteMissing(l.current, ""), l.mergeCurrent(), l.deleteMissing(l.history, ""), l.mergeHistory()}
+	default:
+		affected := ` JOIN ` + l.incoming + ` AS "SK" ON ` + equal(l.key, "H", "SK") + ` AND ` + l.validFrom.of("H") + ` >= "SK".` + identifier(since)
+		return []string{l.mergeCurrent(), l.deleteMissing(l.history, affected), l.mergeHistory()}
 	}
-	return append(statements,
-		merge(l.history, version, l.validFrom.of("S"), ""),
-		merge(l.current, l.key, `"S".`+identifier(since), l.isCurrent.of("S")),
-	)
 }
 
 // erasures returns the statements that remove the erased keys, which only the history can still name.
 func (l *layout) erasures() (statements []string) {
-	for _, t := range []table{l.current, l.history} {
-		statements = append(statements, `DELETE FROM `+identifier(t.name)+` AS "T" USING (SELECT `+
-			join(l.key, ", ", func(c column) string { return c.of("H") })+` FROM `+identifier(l.history.name)+` AS "H"`+
-			` JOIN `+incoming+` AS "S" ON `+equal([]column{l.versionID}, "H", "S")+` WHERE `+l.key[0].of("S")+` IS NULL) AS "G"`+
-			` WHERE `+equal(l.key, "T", "G"))
+	for _, t := range l.tables() {
+		statements = append(statements, `DELETE FROM `+identifier(t.name)+` AS "T" USING (SELECT `+list(l.key, "H")+
+			` FROM `+identifier(l.history.name)+` AS "H" JOIN `+l.incoming+` AS "S" ON `+equal([]column{l.versionID}, "H", "S")+
+			` WHERE `+l.key[0].of("S")+` IS NULL) AS "G" WHERE `+equal(l.key, "T", "G"))
 	}
 	return statements
+}
+
+func list(columns []column, alias string) string {
+	return join(columns, ", ", func(c column) string { return c.of(alias) })
 }
 
 func equal(columns []column, a, b string) string {
 	return join(columns, " AND ", func(c column) string { return c.of(a) + " = " + c.of(b) })
 }
 
-// deleteMissing removes the rows, among those that a join selects, that have no incoming row.
-func deleteMissing(t table, identity []column, selecting string) string {
-	return `DELETE FROM ` + identifier(t.name) + ` AS "T" USING (SELECT ` + join(identity, ", ", func(c column) string { return c.of("H") }) +
-		` FROM ` + identifier(t.name) + ` AS "H"` + selecting +
-		` LEFT JOIN ` + incoming + ` AS "S" ON ` + equal(identity, "H", "S") + ` WHERE ` + identity[0].of("S") + ` IS NULL) AS "G"` +
-		` WHERE ` + equal(identity, "T", "G")
+func (t table) names() string {
+	return join(t.columns, ", ", func(c column) string { return identifier(c.name) })
 }
 
-// merge writes the incoming rows that have a value in the column marked, leaving alone the
-// rows that do not differ. If belongs is set, a row for which it is false is deleted instead.
-func merge(t table, identity []column, marked, belongs string) string {
-	var others []column
-	for _, c := range t.columns {
-		if !c.inKey {
-			others = append(others, c)
-		}
+func (t table) others() []column {
+	return slices.DeleteFunc(slices.Clone(t.columns), func(c column) bool { return c.inKey })
+}
+
+// differs compares the table's row T with the incoming row S of the same key.
+func (t table) differs() string {
+	return "(" + join(t.others(), " OR ", func(c column) string { return c.of("T") + " IS DISTINCT FROM " + c.value() }) + ")"
+}
+
+// insert adds the incoming rows that belong in a table, and that meet a further condition if there is one.
+func (l *layout) insert(t table, and string) string {
+	return `INSERT INTO ` + identifier(t.name) + ` (` + t.names() + `) SELECT ` + join(t.columns, ", ", column.value) +
+		` FROM ` + l.incoming + ` AS "S" WHERE ` + t.belongs + and
+}
+
+// deleteMissing removes the rows, among those that a join selects, that have no incoming row.
+// For a whole table that includes rows whose key is null, and both copies of one that is there twice.
+func (l *layout) deleteMissing(t table, selecting string) string {
+	from := ` FROM ` + identifier(t.name) + ` AS "H"` + selecting + ` LEFT JOIN ` + l.incoming + ` AS "S" ON ` + equal(t.identity, "H", "S")
+	if selecting != "" {
+		return `DELETE FROM ` + identifier(t.name) + ` AS "T" USING (SELECT ` + list(t.identity, "H") + from +
+			` WHERE ` + l.key[0].of("S") + ` IS NULL) AS "G" WHERE ` + equal(t.identity, "T", "G")
 	}
-	var deletes, inserts string
-	if belongs != "" {
-		deletes, inserts = ` WHEN MATCHED AND NOT `+belongs+` THEN DELETE`, ` AND `+belongs
-	}
-	return `MERGE INTO ` + identifier(t.name) + ` AS "T" USING (SELECT * FROM ` + incoming + ` AS "S" WHERE ` + marked + ` IS NOT NULL) AS "S"` +
-		` ON ` + equal(identity, "T", "S") + deletes +
-		` WHEN MATCHED AND (` + join(others, " OR ", func(c column) string { return c.of("T") + " IS DISTINCT FROM " + c.value() }) + `)` +
-		` THEN UPDATE SET ` + join(others, ", ", func(c column) string { return identifier(c.name) + " = " + c.value() }) +
-		` WHEN NOT MATCHED` + inserts + ` THEN INSERT (` + join(t.columns, ", ", func(c column) string { return identifier(c.name) }) + `)` +
-		` VALUES (` + join(t.columns, ", ", column.value) + `)`
+	return `DELETE FROM ` + identifier(t.name) + ` AS "T" USING (SELECT ` + list(t.identity, "H") + from + ` AND ` + t.belongs +
+		` GROUP BY ` + list(t.identity, "H") + ` HAVING COUNT(*) > 1 OR COUNT(` + l.key[0].of("S") + `) = 0) AS "G" WHERE ` +
+		join(t.identity, " AND ", func(c column) string { return c.of("T") + " IS NOT DISTINCT FROM " + c.of("G") })
+}
+
+func (l *layout) mergeHistory() string { return l.merge(l.history, l.history.belongs, "", "") }
+
+// mergeCurrent takes each key's last row, and deletes the key if that is not current.
+func (l *layout) mergeCurrent() string {
+	return l.merge(l.current, `"S".`+identifier(since)+` IS NOT NULL`, ` WHEN MATCHED AND NOT `+l.current.belongs+` THEN DELETE`, ` AND `+l.current.belongs)
+}
+
+// merge leaves alone the rows that do not differ.
+func (l *layout) merge(t table, source, deletes, inserts string) string {
+	return `MERGE INTO ` + identifier(t.name) + ` AS "T" USING (SELECT * FROM ` + l.incoming + ` AS "S" WHERE ` + source + `) AS "S"` +
+		` ON ` + equal(t.identity, "T", "S") + deletes +
+		` WHEN MATCHED AND ` + t.differs() +
+		` THEN UPDATE SET ` + join(t.others(), ", ", func(c column) string { return identifier(c.name) + " = " + c.value() }) +
+		` WHEN NOT MATCHED` + inserts + ` THEN INSERT (` + t.names() + `) VALUES (` + join(t.columns, ", ", column.value) + `)`
 }

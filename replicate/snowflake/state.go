@@ -1,83 +1,150 @@
 package snowflake
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 
+	"github.com/scd/scd/engine"
 	"github.com/scd/scd/replicate"
 )
 
 // A state is what Snowflake holds of a dimension.
 type state struct {
-	cursor, fence string            // empty if there is no checkpoint
-	owners        map[string]owners // by table
-	layout        *layout
+	dimension string
+	// From its checkpoint, if it has one:
+	store, cursor, fence string
+	owners               map[string]owners // by table
 
+	layout *layout
 	// What it takes to reach the layout:
 	missing    []table
 	migrations []*migration
-	// stale is set if the tables will then hold no cut.
-	stale bool
+	// broken, if set, says why the tables will then hold no cut.
+	broken string
 }
 
-func (st *state) read(ctx context.Context, in session, store, dimension string) error {
-	if err := in.exec(ctx, createCheckpoints); err != nil {
-		return err
+// settings stands among the owners for what else the rows depend on. It is no table's name.
+const settings = "settings"
+
+const takeOverAdvice = "Use another schema or table name, or overwrite them with `scd sync --take-over`"
+
+func (s *session) Inspect(ctx context.Context, cut *engine.Cut, takeOver bool) (held replicate.Held, err error) {
+	st := &state{dimension: cut.Schema.Name, owners: map[string]owners{}}
+	if st.layout, err = s.config.layoutOf(cut.Schema, cut.Dimension); err != nil {
+		return held, err
 	}
-	rows, err := in.query(ctx, readCheckpoint, dimension)
+	checkpoint, err := s.readCheckpoint(st, takeOver)
 	if err != nil {
-		return err
-	} else if len(rows) > 1 {
-		return fmt.Errorf("%s has %d rows for the dimension: delete them to have the tables written anew", checkpoints, len(rows))
+		return held, err
 	}
-	for _, row := range rows {
-		if st.cursor, st.fence = row["cursor"], row["fence"]; row["store"] != store {
-			return fmt.Errorf("%w: use another schema, or delete the dimension's row in %s to have them overwritten", replicate.ErrOtherStore, checkpoints)
-		}
-		if err := json.Unmarshal([]byte(row["owners"]), &st.owners); err != nil {
-			return fmt.Errorf("the dimension's row in %s is damaged: delete it to have the tables written anew: %w", checkpoints, err)
-		}
+	types, counts, err := s.readTables(ctx, st.layout)
+	if err != nil {
+		return held, err
 	}
-	for _, t := range []table{st.layout.current, st.layout.history} {
-		rows, err := in.query(ctx, readColumns, t.name)
-		if err != nil {
-			return err
-		} else if len(rows) == 0 {
-			st.missing, st.stale, st.owners[t.name] = append(st.missing, t), true, t.owners()
+	recorded := st.owners
+	st.owners = map[string]owners{settings: {"valid_to_current": st.layout.openEnd.String()}}
+	if st.broken == "" && !maps.Equal(recorded[settings], st.owners[settings]) {
+		st.broken = "valid_to_current has changed"
+	}
+	for i, t := range st.layout.tables() {
+		if types[t.name] == nil {
+			st.missing, st.owners[t.name] = append(st.missing, t), t.owners()
+			st.broken = cmp.Or(st.broken, "table "+t.name+" is missing")
 			continue
 		}
-		m, err := planMigration(t, typesOf(rows), st.owners[t.name])
-		if err != nil {
-			return err
+		if st.owners[t.name] = recorded[t.name]; len(recorded[t.name]) == 0 && counts[i] > 0 && !takeOver {
+			return held, fmt.Errorf("%w: table %s has rows, and %s does not list it. %s", replicate.ErrNotOurs, t.name, checkpoints, takeOverAdvice)
 		}
-		if st.stale = st.stale || m.full; len(m.steps) > 0 || !maps.Equal(st.owners[t.name], m.owners) {
-			st.migrations = append(st.migrations, m)
+		if err := st.planMigration(t, types[t.name]); err != nil {
+			return held, err
+		}
+		if was := number(checkpoint[[]string{"current_rows", "history_rows"}[i]]); was != counts[i] {
+			held.Drifted = fmt.Sprintf("table %s has %d rows, and the last sync left %d", t.name, counts[i], was)
 		}
 	}
-	return nil
+	s.states[st.dimension] = st
+	held.Cursor, held.Broken, held.Rows = st.cursor, st.broken, counts[1]
+	return held, nil
 }
 
-// typesOf takes the rows of readColumns.
-func typesOf(rows []map[string]string) map[string]string {
-	types := map[string]string{}
+// readCheckpoint fills st from its row, and returns the row.
+func (s *session) readCheckpoint(st *state, takeOver bool) (map[string]string, error) {
+	rows := slices.DeleteFunc(slices.Clone(s.checkpoints), func(row map[string]string) bool { return row["dimension"] != st.dimension })
+	if len(rows) == 0 {
+		st.broken = "there is no checkpoint"
+		return map[string]string{}, nil
+	}
+	row := rows[0]
+	st.store, st.cursor, st.fence = row["store"], row["cursor"], row["fence"]
+	_, claimed := s.claimed.Load(st.dimension)
+	switch {
+	case len(rows) > 1 || json.Unmarshal([]byte(row["owners"]), &st.owners) != nil:
+		return nil, fmt.Errorf("%s is damaged: delete the dimension's rows in it, and run `scd sync --take-over`", checkpoints)
+	case takeOver && (st.store != s.store || st.fence != s.fence):
+		st.broken = "the tables were taken over"
+	case st.store != s.store:
+		return nil, fmt.Errorf("%w: they were written from another. %s", replicate.ErrNotOurs, takeOverAdvice)
+	case st.fence != s.fence && claimed:
+		return nil, errFenced
+	}
+	return row, nil
+}
+
+// readTables returns the types of the tables that exist, by table and column, and each table's number of rows.
+func (s *session) readTables(ctx context.Context, l *layout) (types map[string]map[string]string, counts [2]uint64, err error) {
+	rows, err := s.query(ctx, readColumns, l.current.name, l.history.name)
+	types = map[string]map[string]string{}
 	for _, row := range rows {
 		name := row["data_type"]
 		if name == "NUMBER" {
 			name = fmt.Sprintf("NUMBER(%s,%s)", row["numeric_precision"], row["numeric_scale"])
 		}
-		types[row["column_name"]] = name
+		if types[row["table_name"]] == nil {
+			types[row["table_name"]] = map[string]string{}
+		}
+		types[row["table_name"]][row["column_name"]] = name
 	}
-	return types
+	if err != nil || len(types) == 0 {
+		return types, counts, err
+	}
+	count := func(t table) string {
+		if types[t.name] == nil {
+			return "0"
+		}
+		return t.count()
+	}
+	row, err := s.queryRow(ctx, `SELECT `+count(l.current)+` AS "C", `+count(l.history)+` AS "H"`)
+	return types, [2]uint64{number(row["c"]), number(row["h"])}, err
 }
 
-func changeCheckpoint(ctx context.Context, in session, statement string, binds ...any) error {
-	changed, err := in.changesOneRow(ctx, statement, binds...)
-	if err == nil && !changed {
+func (st *state) planMigration(t table, types map[string]string) error {
+	m, err := planMigration(t, types, st.owners[t.name])
+	if err != nil {
+		return err
+	}
+	if m.full {
+		st.broken = cmp.Or(st.broken, "a column of "+t.name+" must be filled anew")
+	}
+	if len(m.steps) > 0 || !maps.Equal(st.owners[t.name], m.owners) {
+		st.migrations = append(st.migrations, m)
+	}
+	return nil
+}
+
+func (s *session) changeCheckpoint(ctx context.Context, statement string, binds ...any) error {
+	rows, _, err := s.change(ctx, statement, binds...)
+	if err == nil && rows != 1 {
 		return errMoved
 	}
 	return err
+}
+
+func (s *session) moveCheckpoint(ctx context.Context, st *state, to string) error {
+	return s.changeCheckpoint(ctx, st.layout.moveCheckpoint(), to, st.dimension, st.cursor, s.fence)
 }
 
 func (st *state) ownersText() string {
@@ -85,27 +152,27 @@ func (st *state) ownersText() string {
 	return string(text)
 }
 
-// prepare takes the fence, and creates or alters the tables. If they will be stale the cursor is
-// cleared first, so that a crash cannot leave it beside them.
-func (d *Destination) prepare(ctx context.Context, in session, st *state, delta *replicate.Delta) error {
-	name, was := delta.Cut.Schema.Name, st.cursor
-	if st.stale {
+// prepare takes the fence, and creates or alters the tables. If they will hold no cut the cursor
+// is cleared first, so that a crash cannot leave it beside them.
+func (s *session) prepare(ctx context.Context, st *state) error {
+	was := st.cursor
+	if st.broken != "" {
 		st.cursor = ""
 	}
-	if st.fence != d.fence || st.stale {
-		if err := changeCheckpoint(ctx, in, claimCheckpoint, name, delta.Store, st.cursor, d.fence, st.ownersText(), was, st.fence); err != nil {
+	if st.fence != s.fence || st.broken != "" {
+		if err := s.changeCheckpoint(ctx, claimCheckpoint, st.dimension, s.store, st.cursor, s.fence, st.ownersText(), was, st.fence); err != nil {
 			return err
 		}
-		d.claimed[name] = true
 	}
+	s.claimed.Store(st.dimension, true)
 	for _, t := range st.missing {
-		if err := in.exec(ctx, t.create()); err != nil {
+		if err := s.exec(ctx, st.layout.create(t, " ")); err != nil {
 			return err
 		}
 	}
 	for _, m := range st.migrations {
-		for _, s := range append(m.steps, step{owners: m.owners}) {
-			if err := d.take(ctx, in, st, name, m.table.name, s); err != nil {
+		for _, step := range append(m.steps, step{owners: m.owners}) {
+			if err := s.take(ctx, st, m.table.name, step); err != nil {
 				return err
 			}
 		}
@@ -113,15 +180,15 @@ func (d *Destination) prepare(ctx context.Context, in session, st *state, delta 
 	return nil
 }
 
-func (d *Destination) take(ctx context.Context, in session, st *state, dimension, table string, s step) error {
-	if s.owners != nil && !maps.Equal(s.owners, st.owners[table]) {
-		st.owners[table] = s.owners
-		if err := changeCheckpoint(ctx, in, recordOwners, st.ownersText(), dimension, d.fence); err != nil {
+func (s *session) take(ctx context.Context, st *state, table string, step step) error {
+	if step.owners != nil && !maps.Equal(step.owners, st.owners[table]) {
+		st.owners[table] = step.owners
+		if err := s.changeCheckpoint(ctx, recordOwners, st.ownersText(), st.dimension, s.fence); err != nil {
 			return err
 		}
 	}
-	if s.statement == "" {
+	if step.statement == "" {
 		return nil
 	}
-	return in.exec(ctx, s.statement)
+	return s.exec(ctx, step.statement)
 }

@@ -8,9 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 
-	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/replicate"
@@ -25,77 +23,84 @@ const (
 // An upload fills the incoming table. It implements engine.Visitor, and has one local file
 // at a time: the driver would read a stream wholly into memory.
 type upload struct {
-	session
+	*conn
 	ctx       context.Context //nolint:containedctx // a Visitor has none
+	layout    *layout
+	fields    []schema.Field
 	dir       string
 	fileBytes int
-	fields    []schema.Field
-	columns   []columnar.Column
 
 	held   []schema.Value // the key's latest version, kept back in case it is the last
 	file   *os.File
 	writer *columnar.Writer
 	staged []string
-	rows   int
+	rows   uint64
 }
 
-func (d *Destination) upload(ctx context.Context, s session, l *layout, delta *replicate.Delta) error {
-	dir, err := os.MkdirTemp(d.scratch, "snowflake-")
+// upload creates the incoming table, has fill give it rows, and returns their number.
+func (d *Destination) upload(ctx context.Context, c *conn, l *layout, s *schema.Schema, fill func(*upload) error) (uint64, error) {
+	dir, err := os.MkdirTemp(d.config.Scratch, "snowflake-")
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer os.RemoveAll(dir)
 	if dir, err = filepath.Abs(dir); err != nil {
-		return err
+		return 0, err
 	}
 	// An erasure ends the sync, and must not wait for a statement that hangs.
 	defer context.AfterFunc(ctx, func() { _ = os.RemoveAll(dir) })()
-	u := &upload{session: s, ctx: ctx, dir: dir, fileBytes: d.fileBytes, fields: delta.Cut.Schema.Fields, columns: l.stagedColumns()}
+	u := &upload{conn: c, ctx: ctx, layout: l, fields: s.Fields, dir: dir, fileBytes: d.fileBytes}
 	defer func() { _ = u.file.Close() }()
-	if err := s.exec(ctx, createStage, l.createIncoming()); err != nil {
-		return err
+	for _, step := range []func() error{
+		func() error { return c.ensureStage(ctx) },
+		func() error { return c.exec(ctx, l.createIncoming()) },
+		func() error { return fill(u) },
+		u.put, u.copy,
+	} {
+		if err := step(); err != nil {
+			return 0, err
+		}
 	}
-	if delta.Full {
-		err = delta.Cut.VisitRange(1, delta.Cut.Keys, u)
-	} else if err = u.erasures(delta.Erasures, slices.Index(l.history.columns, l.versionID)); err == nil {
-		err = delta.Cut.Visit(delta.Touches, u)
-	}
-	if err == nil {
-		err = u.put()
-	}
-	if err != nil {
-		return err
-	}
-	return u.copy()
+	return u.rows, nil
 }
 
-func (u *upload) erasures(erasures []engine.Erasure, idColumn int) error {
-	for _, e := range erasures {
-		u.held = make([]schema.Value, len(u.columns)-1)
-		u.held[idColumn] = schema.StringValue(e.VersionID)
+func (c *conn) ensureStage(ctx context.Context) (err error) {
+	if !c.hasStage {
+		err = c.exec(ctx, createStage)
+		c.hasStage = err == nil
+	}
+	return err
+}
+
+// delta gives the rows of a delta.
+func (u *upload) delta(delta *replicate.Delta) error {
+	if delta.Action != replicate.Incremental {
+		return delta.Cut.VisitRange(1, delta.Cut.Keys, u)
+	}
+	for _, e := range delta.Erasures {
+		u.held = make([]schema.Value, len(u.layout.all))
+		u.held[u.layout.versionID.index] = schema.StringValue(e.VersionID)
 		if err := u.write(""); err != nil {
 			return err
 		}
 	}
-	return nil
+	return delta.Cut.Visit(delta.Touches, u)
 }
 
 func (u *upload) Version(v *timeline.Version) (err error) {
 	if len(u.held) > 0 {
 		err = u.write("")
 	}
-	u.held = columnar.AppendHistoryRow(u.held, v)
+	u.held = u.layout.appendRow(u.held, v)
 	return err
 }
 
 func (u *upload) Key(parts []schema.Value, since schema.Time) error {
 	if len(u.held) == 0 {
-		u.held = make([]schema.Value, len(u.columns)-1)
-		u.held[len(u.held)-columnar.HistoryOnly] = schema.BoolValue(false) // not current
-		for i, f := range u.fields {
-			if f.Source == schema.FromKey {
-				u.held[i] = parts[f.Index]
-			}
+		u.held = make([]schema.Value, len(u.layout.all))
+		u.held[u.layout.isCurrent.index] = schema.BoolValue(false)
+		for _, c := range u.layout.key {
+			u.held[c.index] = parts[u.fields[c.index].Index]
 		}
 	}
 	return u.write(since.Value())
@@ -108,7 +113,7 @@ func (u *upload) write(since schema.Value) (err error) {
 		if u.file, err = os.Create(filepath.Join(u.dir, rand.Text()+".parquet")); err != nil {
 			return err
 		}
-		u.writer = columnar.NewWriter(u.file, u.columns, false)
+		u.writer = columnar.NewWriter(u.file, u.layout.stagedColumns(), false)
 	}
 	row := append(u.held, since) //nolint:gocritic // held is emptied on the next line
 	u.held = row[:0]
@@ -132,22 +137,21 @@ func (u *upload) put() error {
 		return err
 	}
 	if len(rows) != 1 || rows[0]["status"] != "UPLOADED" {
-		return fmt.Errorf("PUT did not upload the file: %v", rows)
+		return errors.New("PUT did not upload the file")
 	}
 	u.writer, u.staged = nil, append(u.staged, filepath.Base(u.file.Name()))
 	return os.Remove(u.file.Name())
 }
 
 func (u *upload) copy() error {
-	loaded := 0
+	var loaded uint64
 	for files := range slices.Chunk(u.staged, filesPerCopy) {
-		rows, err := u.query(u.ctx, copyInto(files))
+		rows, err := u.query(u.ctx, u.layout.copyInto(files))
 		if err != nil {
 			return err
 		}
 		for _, row := range rows {
-			n, _ := strconv.Atoi(row["rows_loaded"]) // missing if the file was skipped
-			loaded += n
+			loaded += number(row["rows_loaded"]) // missing if the file was skipped
 		}
 	}
 	if loaded != u.rows {

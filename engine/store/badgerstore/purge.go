@@ -18,14 +18,15 @@ import (
 	"github.com/scd/scd/engine/store"
 )
 
-// Deleting a record and compacting does not take its bytes out of Badger's files. DropPrefix
-// does, but passes over a prefix with no live key. So each prefix first gets a decoy: a key
+// Deleting a record and compacting does not always take its bytes out of Badger's files.
+// DropPrefix does, but passes over a prefix with no live key. So each prefix first gets a decoy: a key
 // that is live to Badger, and that our readers skip by its meta byte.
 const (
 	decoyMeta   = 1
 	decoySuffix = "\xff\x00decoy"
 	// Badger compares every key that it rewrites with every prefix of the call.
-	prefixesAtOnce = 256
+	prefixesAtOnce   = 256
+	prefixesPerTable = 32
 )
 
 // Purge implements store.Store.
@@ -40,18 +41,43 @@ func (s *Store) Purge(ctx context.Context, spans []store.Span) error {
 
 	// The journal goes with the write-back.
 	err = s.whileFlushed(func(ts uint64) error {
-		s.overtake(spans, ts)
-		for prefixes := range slices.Chunk(s.traced(spans), prefixesAtOnce) {
-			if err := s.drop(prefixes, ts); err != nil {
-				return s.fail(fmt.Errorf("purge: %w", err))
-			}
+		if prefixes := s.traced(prefixesOf(spans)); len(prefixes) > 0 {
+			s.overtake(spans, ts)
+			return s.removeTraces(prefixes, ts)
 		}
 		return nil
 	})
 	if err != nil {
-		return err
+		return fmt.Errorf("purge: %w", err)
 	}
 	return s.awaitRemovals(ctx)
+}
+
+// removeTraces first gets the deletes into Badger's levels. DropPrefix works up from the bottom
+// one, so wherever it stops, no old value is left without the delete that hides it.
+func (s *Store) removeTraces(prefixes [][]byte, ts uint64) error {
+	// Past this, merging all levels is quicker. That drops what no view needs, so all must go.
+	merge := len(prefixes) > prefixesPerTable*(1+len(s.db.Tables()))
+	if merge {
+		s.overtakenBelow.Store(ts)
+		w := s.newWriter(ts)
+		for _, prefix := range prefixes { // so that the merge reaches every table with a trace
+			w.set(slices.Concat(prefix, []byte(decoySuffix)), "", 0)
+		}
+		if err := w.commit(); err != nil {
+			return err
+		}
+	}
+	err := s.emptyMemTable()
+	if err == nil && merge {
+		err = s.db.Flatten(1)
+	}
+	for some := range slices.Chunk(s.traced(prefixes), prefixesAtOnce) {
+		if err == nil {
+			err = s.drop(some, ts)
+		}
+	}
+	return err
 }
 
 // whileFlushed writes back all that has been committed, and runs work while nothing else
@@ -77,13 +103,17 @@ func (s *Store) overtake(spans []store.Span, ts uint64) {
 	s.purged.Store(&purged)
 }
 
-// traced returns the prefixes of the spans that Badger has any trace of, in order.
-func (s *Store) traced(spans []store.Span) (prefixes [][]byte) {
+func prefixesOf(spans []store.Span) (prefixes [][]byte) {
 	for _, span := range spans {
 		key := recordKey(span.Space, span.Prefix)
 		prefixes = append(prefixes, key, append([]byte{partPrefix}, key...))
 	}
 	slices.SortFunc(prefixes, bytes.Compare)
+	return prefixes
+}
+
+// traced keeps the prefixes that Badger has any trace of.
+func (s *Store) traced(prefixes [][]byte) [][]byte {
 	return slices.DeleteFunc(prefixes, func(prefix []byte) bool { return !s.hasTrace(prefix) })
 }
 

@@ -26,7 +26,9 @@ func TestPurgeLeavesNoTrace(t *testing.T) {
 	}
 	write(strings.Repeat("-", 3000) + marker)
 	must(t, s.Close())
-	s, err := open(dir, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})), tiny)
+	limits := tiny
+	limits.smallStoreBytes = 1 << 20
+	s, err := open(dir, slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})), limits)
 	must(t, err)
 	write(marker + "2")
 	must(t, s.whileFlushed(func(uint64) error { return nil }))
@@ -90,4 +92,40 @@ func TestFreedSpaceReturns(t *testing.T) {
 		}
 		expect(t, s, chunks, writes[999].Name, writes[999].Was)
 	}
+}
+
+// So many that the levels are merged. A view of another dimension cannot then hold the old values.
+func TestPurgeOfManyLeavesNoTrace(t *testing.T) {
+	dir, marker, limits := t.TempDir(), rand.Text(), tiny
+	limits.generationBytes, limits.partBytes, limits.transactionBytes = 1<<20, 256<<10, 512<<10
+	s, err := open(dir, quiet, limits)
+	must(t, err)
+	defer s.Close()
+	var writes, deletes []store.Write
+	var spans []store.Span
+	for i := range 6000 {
+		w := store.Write{Space: heads, Name: rand.Text(), Value: "other"}
+		if i%2 == 0 {
+			w.Value = marker
+			deletes, spans = append(deletes, store.Write{Space: heads, Name: w.Name, Was: marker}), append(spans, store.Span{Space: heads, Prefix: w.Name})
+		}
+		writes = append(writes, w)
+	}
+	commit(t, s, writes...)
+	must(t, s.reclaim(t.Context()))
+	older, err := s.View(t.Context())
+	must(t, err)
+	defer older.Close()
+	commit(t, s, deletes...)
+	if len(filetest.Holding(t, dir, marker)) == 0 {
+		t.Fatal("the marker is not found before the purge")
+	}
+	must(t, s.Purge(t.Context(), spans))
+	if files := filetest.Holding(t, dir, marker); len(files) > 0 {
+		t.Error("a trace is left in", files)
+	}
+	if _, err := older.Get(t.Context(), store.Space{Dimension: 2, Table: store.Heads}, "absent"); !errors.Is(err, store.ErrConflict) {
+		t.Error("a view from before the purge gave", err)
+	}
+	expect(t, s, heads, writes[1].Name, "other")
 }

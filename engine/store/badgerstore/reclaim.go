@@ -3,8 +3,11 @@ package badgerstore
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/dgraph-io/badger/v4"
 
 	"github.com/scd/scd/engine/store"
 )
@@ -87,33 +90,41 @@ func (s *Store) reclaim(ctx context.Context) error {
 	}
 	s.holdWriteBack()
 	defer func() { <-s.writeBack }()
-	s.db.SetDiscardTs(min(s.checkpointed, oldest()))
-	if err := s.emptyMemTable(ctx); err != nil {
+	if err := s.emptyMemTable(); err != nil {
 		return err
 	}
 	return s.db.Flatten(1)
 }
 
 // emptyMemTable gets Badger's latest writes into its levels, and leaves some below level 0,
-// without which Flatten does nothing. DropPrefix does both, but holds readers up. So where it
-// can, this fills the table with one key over and over, of which only the last value is kept.
-func (s *Store) emptyMemTable(ctx context.Context) error {
-	level0 := s.db.Levels()[0]
-	if s.tableBytes() == level0.Size {
-		w := s.newWriter(s.checkpointed)
+// without which Flatten does nothing. DropPrefix does both, but holds readers up while it compacts.
+// So in a large store, this fills the table with one key over and over, of which one value is kept.
+func (s *Store) emptyMemTable() error {
+	s.mu.Lock()
+	s.db.SetDiscardTs(min(s.checkpointed, max(s.oldestView(), s.overtakenBelow.Load())))
+	s.mu.Unlock()
+	w := s.newWriter(s.checkpointed)
+	if size := s.tableBytes(); size < int64(s.limits.smallStoreBytes) || size == s.db.Levels()[0].Size {
 		w.put(fillerKey, "-", 0) // so that level 0 is not empty
 		if err := w.commit(); err != nil {
 			return err
 		}
 		return s.drop([][]byte{{decoyPrefix}}, s.checkpointed)
 	}
-	w, filler := s.newWriter(s.checkpointed), strings.Repeat("-", s.limits.partBytes)
-	for n := 0; n < s.limits.memTableBytes+s.limits.transactionBytes && w.err == nil; n += len(filler) {
+	var newest uint64
+	for _, t := range s.db.Tables() {
+		newest = max(newest, t.ID)
+	}
+	filler := strings.Repeat("-", s.limits.partBytes)
+	for n := 0; n < s.limits.memTableBytes+s.limits.transactionBytes; n += len(filler) {
 		w.put(fillerKey, filler, 0)
-		w.err = w.commit()
+		if err := w.commit(); err != nil {
+			return err
+		}
 	}
-	if w.err != nil {
-		return w.err
-	}
-	return s.awaitRemovals(ctx)
+	ctx, cancel := context.WithTimeout(context.Background(), reclaimPatience)
+	defer cancel()
+	return await(ctx, func() bool {
+		return slices.ContainsFunc(s.db.Tables(), func(t badger.TableInfo) bool { return t.ID > newest && t.MaxVersion == s.checkpointed })
+	})
 }

@@ -46,6 +46,8 @@ type Store struct {
 	checkpointed uint64
 	// purged has the timestamp of each dimension's last purge. It is replaced, never modified.
 	purged atomic.Pointer[map[uint64]uint64]
+	// overtakenBelow is the timestamp of the last purge that has overtaken the views of all dimensions.
+	overtakenBelow atomic.Uint64
 
 	freed         atomic.Int64  // the sum of shrunk
 	freeing       chan struct{} // wakes the reclaimer
@@ -83,6 +85,7 @@ type limits struct {
 	blockCacheBytes  int
 	memTableBytes    int
 	reclaimBytes     int // the least that is worth reclaiming
+	smallStoreBytes  int // what Badger rewrites in about a second
 }
 
 // Open opens the store in dir, creating it if need be.
@@ -98,6 +101,7 @@ func Open(dir string, options Options) (*Store, error) {
 		blockCacheBytes: heap / 10,
 		memTableBytes:   memTableBytes,
 		reclaimBytes:    4 << 20,
+		smallStoreBytes: 64 << 20,
 	})
 }
 

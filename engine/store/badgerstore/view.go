@@ -57,7 +57,7 @@ func (v *view) Get(ctx context.Context, space store.Space, names ...string) ([]s
 
 // overtaken reports a conflict if a purge may have taken away what the view has just looked for.
 func (v *view) overtaken(space store.Space) error {
-	if v.ts < (*v.store.purged.Load())[space.Dimension] {
+	if v.ts < max((*v.store.purged.Load())[space.Dimension], v.store.overtakenBelow.Load()) {
 		return store.ErrConflict
 	}
 	return nil

@@ -9,6 +9,7 @@ package scdv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,11 +22,150 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// How a sync brings the tables up to date.
+type Action int32
+
+const (
+	// Never sent.
+	Action_ACTION_UNSPECIFIED Action = 0
+	// They already were, or the sync failed before it chose.
+	Action_ACTION_NONE Action = 1
+	// It ships the keys that changed, and writes the rows that differ.
+	Action_ACTION_INCREMENTAL Action = 2
+	// It ships every key, and writes the rows that differ.
+	Action_ACTION_RESYNC Action = 3
+	// It ships every key, and writes every row.
+	Action_ACTION_FULL Action = 4
+)
+
+// Enum value maps for Action.
+var (
+	Action_name = map[int32]string{
+		0: "ACTION_UNSPECIFIED",
+		1: "ACTION_NONE",
+		2: "ACTION_INCREMENTAL",
+		3: "ACTION_RESYNC",
+		4: "ACTION_FULL",
+	}
+	Action_value = map[string]int32{
+		"ACTION_UNSPECIFIED": 0,
+		"ACTION_NONE":        1,
+		"ACTION_INCREMENTAL": 2,
+		"ACTION_RESYNC":      3,
+		"ACTION_FULL":        4,
+	}
+)
+
+func (x Action) Enum() *Action {
+	p := new(Action)
+	*p = x
+	return p
+}
+
+func (x Action) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Action) Descriptor() protoreflect.EnumDescriptor {
+	return file_scd_v1_replication_proto_enumTypes[0].Descriptor()
+}
+
+func (Action) Type() protoreflect.EnumType {
+	return &file_scd_v1_replication_proto_enumTypes[0]
+}
+
+func (x Action) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Action.Descriptor instead.
+func (Action) EnumDescriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{0}
+}
+
+// A dimension's replication in a word. Each takes precedence over those after it.
+type State int32
+
+const (
+	// Never sent.
+	State_STATE_UNSPECIFIED State = 0
+	// Suspend was called.
+	State_STATE_SUSPENDED State = 1
+	// The last sync failed. It is tried again, unless the dimension is manual.
+	State_STATE_FAILING State = 2
+	// The lag is past its target, or a sync has been running for longer than that.
+	State_STATE_LAGGING State = 3
+	// It is synced only on request.
+	State_STATE_MANUAL State = 4
+	// The server has yet to see the destination since it started.
+	State_STATE_STARTING State = 5
+	// None of the above.
+	State_STATE_OK State = 6
+)
+
+// Enum value maps for State.
+var (
+	State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "STATE_SUSPENDED",
+		2: "STATE_FAILING",
+		3: "STATE_LAGGING",
+		4: "STATE_MANUAL",
+		5: "STATE_STARTING",
+		6: "STATE_OK",
+	}
+	State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"STATE_SUSPENDED":   1,
+		"STATE_FAILING":     2,
+		"STATE_LAGGING":     3,
+		"STATE_MANUAL":      4,
+		"STATE_STARTING":    5,
+		"STATE_OK":          6,
+	}
+)
+
+func (x State) Enum() *State {
+	p := new(State)
+	*p = x
+	return p
+}
+
+func (x State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (State) Descriptor() protoreflect.EnumDescriptor {
+	return file_scd_v1_replication_proto_enumTypes[1].Descriptor()
+}
+
+func (State) Type() protoreflect.EnumType {
+	return &file_scd_v1_replication_proto_enumTypes[1]
+}
+
+func (x State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use State.Descriptor instead.
+func (State) EnumDescriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{1}
+}
+
 // Asks for a sync now.
 type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name, or empty for all.
-	Dimension     string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// The destination's name, parquet or snowflake, or empty for all.
+	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	// Look at the destination even if nothing has changed, to notice a table that was dropped or emptied.
+	Check bool `protobuf:"varint,3,opt,name=check,proto3" json:"check,omitempty"`
+	// Write every row again.
+	Full bool `protobuf:"varint,4,opt,name=full,proto3" json:"full,omitempty"`
+	// Overwrite tables that were written from another store or by something else, or fence out
+	// the process that writes them.
+	TakeOver      bool `protobuf:"varint,5,opt,name=take_over,json=takeOver,proto3" json:"take_over,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -65,6 +205,34 @@ func (x *SyncRequest) GetDimension() string {
 		return x.Dimension
 	}
 	return ""
+}
+
+func (x *SyncRequest) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *SyncRequest) GetCheck() bool {
+	if x != nil {
+		return x.Check
+	}
+	return false
+}
+
+func (x *SyncRequest) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+func (x *SyncRequest) GetTakeOver() bool {
+	if x != nil {
+		return x.TakeOver
+	}
+	return false
 }
 
 // What the sync did.
@@ -113,17 +281,21 @@ func (x *SyncResponse) GetResults() []*SyncResult {
 	return nil
 }
 
-// The sync of one dimension to one destination.
+// The sync of one dimension to one destination. The fields from action on are as in Refresh.
 type SyncResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The destination's name: parquet or snowflake.
+	// The destination's name.
 	Destination string `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
 	// The dimension's name.
 	Dimension string `protobuf:"bytes,2,opt,name=dimension,proto3" json:"dimension,omitempty"`
-	// How many keys were brought up to date. Zero if the destination already was.
-	Keys uint64 `protobuf:"varint,3,opt,name=keys,proto3" json:"keys,omitempty"`
-	// Set if every key was copied, because the destination had no usable checkpoint.
-	Full          bool `protobuf:"varint,4,opt,name=full,proto3" json:"full,omitempty"`
+	// What was done.
+	Action Action `protobuf:"varint,3,opt,name=action,proto3,enum=scd.v1.Action" json:"action,omitempty"`
+	// Why every key was shipped, if it was.
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How many keys were shipped.
+	Keys uint64 `protobuf:"varint,5,opt,name=keys,proto3" json:"keys,omitempty"`
+	// How many rows were shipped.
+	Rows          uint64 `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +344,20 @@ func (x *SyncResult) GetDimension() string {
 	return ""
 }
 
+func (x *SyncResult) GetAction() Action {
+	if x != nil {
+		return x.Action
+	}
+	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *SyncResult) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 func (x *SyncResult) GetKeys() uint64 {
 	if x != nil {
 		return x.Keys
@@ -179,30 +365,806 @@ func (x *SyncResult) GetKeys() uint64 {
 	return 0
 }
 
-func (x *SyncResult) GetFull() bool {
+func (x *SyncResult) GetRows() uint64 {
 	if x != nil {
-		return x.Full
+		return x.Rows
+	}
+	return 0
+}
+
+// Asks how replication stands.
+type StatusRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The dimension's name, or empty for all.
+	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// The destination's name, parquet or snowflake, or empty for all.
+	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	// How many of the latest refreshes to include, up to 50. The default is 10.
+	Refreshes     *uint32 `protobuf:"varint,3,opt,name=refreshes,proto3,oneof" json:"refreshes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusRequest) Reset() {
+	*x = StatusRequest{}
+	mi := &file_scd_v1_replication_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusRequest) ProtoMessage() {}
+
+func (x *StatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusRequest.ProtoReflect.Descriptor instead.
+func (*StatusRequest) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *StatusRequest) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *StatusRequest) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *StatusRequest) GetRefreshes() uint32 {
+	if x != nil && x.Refreshes != nil {
+		return *x.Refreshes
+	}
+	return 0
+}
+
+// How replication stands.
+type StatusResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each destination and dimension.
+	Statuses      []*ReplicationStatus `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StatusResponse) Reset() {
+	*x = StatusResponse{}
+	mi := &file_scd_v1_replication_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StatusResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StatusResponse) ProtoMessage() {}
+
+func (x *StatusResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StatusResponse.ProtoReflect.Descriptor instead.
+func (*StatusResponse) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *StatusResponse) GetStatuses() []*ReplicationStatus {
+	if x != nil {
+		return x.Statuses
+	}
+	return nil
+}
+
+// How one dimension stands in one destination.
+type ReplicationStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The destination's name.
+	Destination string `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	// The dimension's name.
+	Dimension string `protobuf:"bytes,2,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// All the rest in a word.
+	State State `protobuf:"varint,3,opt,name=state,proto3,enum=scd.v1.State" json:"state,omitempty"`
+	// Unset if the dimension is manual.
+	TargetLagSeconds *float64 `protobuf:"fixed64,4,opt,name=target_lag_seconds,json=targetLagSeconds,proto3,oneof" json:"target_lag_seconds,omitempty"`
+	// The age of the oldest change that the destination lacks, or zero if it lacks none.
+	LagSeconds float64 `protobuf:"fixed64,5,opt,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	// Its mean over the last day.
+	MeanLagSeconds float64 `protobuf:"fixed64,6,opt,name=mean_lag_seconds,json=meanLagSeconds,proto3" json:"mean_lag_seconds,omitempty"`
+	// Its maximum over the last day.
+	MaxLagSeconds float64 `protobuf:"fixed64,7,opt,name=max_lag_seconds,json=maxLagSeconds,proto3" json:"max_lag_seconds,omitempty"`
+	// The share of the last day in which it met the target, from 0 to 1.
+	WithinTarget float64 `protobuf:"fixed64,8,opt,name=within_target,json=withinTarget,proto3" json:"within_target,omitempty"`
+	// How many keys the destination lacks changes of.
+	PendingKeys uint64 `protobuf:"varint,9,opt,name=pending_keys,json=pendingKeys,proto3" json:"pending_keys,omitempty"`
+	// How long the sync under way has taken, or zero.
+	RunningSeconds float64 `protobuf:"fixed64,10,opt,name=running_seconds,json=runningSeconds,proto3" json:"running_seconds,omitempty"`
+	// When the destination was last made or found up to date.
+	SyncedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=synced_at,json=syncedAt,proto3" json:"synced_at,omitempty"`
+	// Why the last sync failed, if it did.
+	Error string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
+	// When it is tried again.
+	RetryAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	// The syncs that shipped something or failed, newest first.
+	Refreshes []*Refresh `protobuf:"bytes,14,rep,name=refreshes,proto3" json:"refreshes,omitempty"`
+	// How many syncs have shipped something since the server started.
+	TotalSyncs uint64 `protobuf:"varint,15,opt,name=total_syncs,json=totalSyncs,proto3" json:"total_syncs,omitempty"`
+	// How many have failed since then.
+	TotalFailures uint64 `protobuf:"varint,16,opt,name=total_failures,json=totalFailures,proto3" json:"total_failures,omitempty"`
+	// How many rows have been shipped since then.
+	TotalRows     uint64 `protobuf:"varint,17,opt,name=total_rows,json=totalRows,proto3" json:"total_rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplicationStatus) Reset() {
+	*x = ReplicationStatus{}
+	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplicationStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplicationStatus) ProtoMessage() {}
+
+func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplicationStatus.ProtoReflect.Descriptor instead.
+func (*ReplicationStatus) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *ReplicationStatus) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *ReplicationStatus) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *ReplicationStatus) GetState() State {
+	if x != nil {
+		return x.State
+	}
+	return State_STATE_UNSPECIFIED
+}
+
+func (x *ReplicationStatus) GetTargetLagSeconds() float64 {
+	if x != nil && x.TargetLagSeconds != nil {
+		return *x.TargetLagSeconds
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetLagSeconds() float64 {
+	if x != nil {
+		return x.LagSeconds
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetMeanLagSeconds() float64 {
+	if x != nil {
+		return x.MeanLagSeconds
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetMaxLagSeconds() float64 {
+	if x != nil {
+		return x.MaxLagSeconds
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetWithinTarget() float64 {
+	if x != nil {
+		return x.WithinTarget
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetPendingKeys() uint64 {
+	if x != nil {
+		return x.PendingKeys
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetRunningSeconds() float64 {
+	if x != nil {
+		return x.RunningSeconds
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetSyncedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SyncedAt
+	}
+	return nil
+}
+
+func (x *ReplicationStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *ReplicationStatus) GetRetryAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RetryAt
+	}
+	return nil
+}
+
+func (x *ReplicationStatus) GetRefreshes() []*Refresh {
+	if x != nil {
+		return x.Refreshes
+	}
+	return nil
+}
+
+func (x *ReplicationStatus) GetTotalSyncs() uint64 {
+	if x != nil {
+		return x.TotalSyncs
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetTotalFailures() uint64 {
+	if x != nil {
+		return x.TotalFailures
+	}
+	return 0
+}
+
+func (x *ReplicationStatus) GetTotalRows() uint64 {
+	if x != nil {
+		return x.TotalRows
+	}
+	return 0
+}
+
+// One sync of one dimension.
+type Refresh struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it started. Dimensions that were synced together have the same time.
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// How long it took.
+	DurationSeconds float64 `protobuf:"fixed64,2,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	// What it did, or tried.
+	Action Action `protobuf:"varint,3,opt,name=action,proto3,enum=scd.v1.Action" json:"action,omitempty"`
+	// Why every key was shipped, if it was.
+	Reason string `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// How many keys were shipped.
+	Keys uint64 `protobuf:"varint,5,opt,name=keys,proto3" json:"keys,omitempty"`
+	// How many rows were shipped.
+	Rows uint64 `protobuf:"varint,6,opt,name=rows,proto3" json:"rows,omitempty"`
+	// How many rows were inserted, updated or deleted.
+	Written uint64 `protobuf:"varint,7,opt,name=written,proto3" json:"written,omitempty"`
+	// Snowflake's id of the statement that wrote the history table, or that failed.
+	QueryId string `protobuf:"bytes,8,opt,name=query_id,json=queryId,proto3" json:"query_id,omitempty"`
+	// Why it failed, if it did.
+	Error         string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refresh) Reset() {
+	*x = Refresh{}
+	mi := &file_scd_v1_replication_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refresh) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refresh) ProtoMessage() {}
+
+func (x *Refresh) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
+func (*Refresh) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Refresh) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *Refresh) GetDurationSeconds() float64 {
+	if x != nil {
+		return x.DurationSeconds
+	}
+	return 0
+}
+
+func (x *Refresh) GetAction() Action {
+	if x != nil {
+		return x.Action
+	}
+	return Action_ACTION_UNSPECIFIED
+}
+
+func (x *Refresh) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Refresh) GetKeys() uint64 {
+	if x != nil {
+		return x.Keys
+	}
+	return 0
+}
+
+func (x *Refresh) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *Refresh) GetWritten() uint64 {
+	if x != nil {
+		return x.Written
+	}
+	return 0
+}
+
+func (x *Refresh) GetQueryId() string {
+	if x != nil {
+		return x.QueryId
+	}
+	return ""
+}
+
+func (x *Refresh) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+// Says what to suspend or resume. Without a dimension it also covers those defined later.
+type SuspendRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The dimension's name, or empty for all.
+	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// The destination's name, parquet or snowflake, or empty for all.
+	Destination   string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SuspendRequest) Reset() {
+	*x = SuspendRequest{}
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SuspendRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SuspendRequest) ProtoMessage() {}
+
+func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SuspendRequest.ProtoReflect.Descriptor instead.
+func (*SuspendRequest) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SuspendRequest) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *SuspendRequest) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+// Asks for a comparison.
+type VerifyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The dimension's name, or empty for all.
+	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// The destination's name, parquet or snowflake, or empty for all.
+	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
+	// Mend what differs.
+	Repair        bool `protobuf:"varint,3,opt,name=repair,proto3" json:"repair,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyRequest) Reset() {
+	*x = VerifyRequest{}
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyRequest) ProtoMessage() {}
+
+func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
+func (*VerifyRequest) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *VerifyRequest) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *VerifyRequest) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *VerifyRequest) GetRepair() bool {
+	if x != nil {
+		return x.Repair
 	}
 	return false
+}
+
+// What the comparison found.
+type VerifyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each destination and dimension.
+	Verdicts      []*Verdict `protobuf:"bytes,1,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyResponse) Reset() {
+	*x = VerifyResponse{}
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyResponse) ProtoMessage() {}
+
+func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
+func (*VerifyResponse) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *VerifyResponse) GetVerdicts() []*Verdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+// How one dimension's tables in one destination compare with the store.
+type Verdict struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The destination's name.
+	Destination string `protobuf:"bytes,1,opt,name=destination,proto3" json:"destination,omitempty"`
+	// The dimension's name.
+	Dimension string `protobuf:"bytes,2,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// Set if nothing was found.
+	Clean bool `protobuf:"varint,3,opt,name=clean,proto3" json:"clean,omitempty"`
+	// Set if something was found, and has been mended.
+	Repaired bool `protobuf:"varint,4,opt,name=repaired,proto3" json:"repaired,omitempty"`
+	// How many versions were compared.
+	Versions uint64 `protobuf:"varint,5,opt,name=versions,proto3" json:"versions,omitempty"`
+	// How many keys have rows that are wrong, missing or surplus.
+	Differing uint64 `protobuf:"varint,6,opt,name=differing,proto3" json:"differing,omitempty"`
+	// Up to 1,000 of those keys. A part that its column cannot hold is null.
+	Keys []*Key `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
+	// What else is wrong, such as a missing table.
+	Problem       string `protobuf:"bytes,8,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Verdict) GetDestination() string {
+	if x != nil {
+		return x.Destination
+	}
+	return ""
+}
+
+func (x *Verdict) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *Verdict) GetClean() bool {
+	if x != nil {
+		return x.Clean
+	}
+	return false
+}
+
+func (x *Verdict) GetRepaired() bool {
+	if x != nil {
+		return x.Repaired
+	}
+	return false
+}
+
+func (x *Verdict) GetVersions() uint64 {
+	if x != nil {
+		return x.Versions
+	}
+	return 0
+}
+
+func (x *Verdict) GetDiffering() uint64 {
+	if x != nil {
+		return x.Differing
+	}
+	return 0
+}
+
+func (x *Verdict) GetKeys() []*Key {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Verdict) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
 }
 
 var File_scd_v1_replication_proto protoreflect.FileDescriptor
 
 const file_scd_v1_replication_proto_rawDesc = "" +
 	"\n" +
-	"\x18scd/v1/replication.proto\x12\x06scd.v1\"+\n" +
+	"\x18scd/v1/replication.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12scd/v1/value.proto\"\x94\x01\n" +
 	"\vSyncRequest\x12\x1c\n" +
-	"\tdimension\x18\x01 \x01(\tR\tdimension\"<\n" +
+	"\tdimension\x18\x01 \x01(\tR\tdimension\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\x12\x14\n" +
+	"\x05check\x18\x03 \x01(\bR\x05check\x12\x12\n" +
+	"\x04full\x18\x04 \x01(\bR\x04full\x12\x1b\n" +
+	"\ttake_over\x18\x05 \x01(\bR\btakeOver\"<\n" +
 	"\fSyncResponse\x12,\n" +
-	"\aresults\x18\x01 \x03(\v2\x12.scd.v1.SyncResultR\aresults\"t\n" +
+	"\aresults\x18\x01 \x03(\v2\x12.scd.v1.SyncResultR\aresults\"\xb4\x01\n" +
 	"\n" +
 	"SyncResult\x12 \n" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x1c\n" +
-	"\tdimension\x18\x02 \x01(\tR\tdimension\x12\x12\n" +
-	"\x04keys\x18\x03 \x01(\x04R\x04keys\x12\x12\n" +
-	"\x04full\x18\x04 \x01(\bR\x04full2G\n" +
+	"\tdimension\x18\x02 \x01(\tR\tdimension\x12&\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x0e.scd.v1.ActionR\x06action\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04keys\x18\x05 \x01(\x04R\x04keys\x12\x12\n" +
+	"\x04rows\x18\x06 \x01(\x04R\x04rows\"\x80\x01\n" +
+	"\rStatusRequest\x12\x1c\n" +
+	"\tdimension\x18\x01 \x01(\tR\tdimension\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\x12!\n" +
+	"\trefreshes\x18\x03 \x01(\rH\x00R\trefreshes\x88\x01\x01B\f\n" +
+	"\n" +
+	"_refreshes\"G\n" +
+	"\x0eStatusResponse\x125\n" +
+	"\bstatuses\x18\x01 \x03(\v2\x19.scd.v1.ReplicationStatusR\bstatuses\"\xc2\x05\n" +
+	"\x11ReplicationStatus\x12 \n" +
+	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x1c\n" +
+	"\tdimension\x18\x02 \x01(\tR\tdimension\x12#\n" +
+	"\x05state\x18\x03 \x01(\x0e2\r.scd.v1.StateR\x05state\x121\n" +
+	"\x12target_lag_seconds\x18\x04 \x01(\x01H\x00R\x10targetLagSeconds\x88\x01\x01\x12\x1f\n" +
+	"\vlag_seconds\x18\x05 \x01(\x01R\n" +
+	"lagSeconds\x12(\n" +
+	"\x10mean_lag_seconds\x18\x06 \x01(\x01R\x0emeanLagSeconds\x12&\n" +
+	"\x0fmax_lag_seconds\x18\a \x01(\x01R\rmaxLagSeconds\x12#\n" +
+	"\rwithin_target\x18\b \x01(\x01R\fwithinTarget\x12!\n" +
+	"\fpending_keys\x18\t \x01(\x04R\vpendingKeys\x12'\n" +
+	"\x0frunning_seconds\x18\n" +
+	" \x01(\x01R\x0erunningSeconds\x127\n" +
+	"\tsynced_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\bsyncedAt\x12\x14\n" +
+	"\x05error\x18\f \x01(\tR\x05error\x125\n" +
+	"\bretry_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12-\n" +
+	"\trefreshes\x18\x0e \x03(\v2\x0f.scd.v1.RefreshR\trefreshes\x12\x1f\n" +
+	"\vtotal_syncs\x18\x0f \x01(\x04R\n" +
+	"totalSyncs\x12%\n" +
+	"\x0etotal_failures\x18\x10 \x01(\x04R\rtotalFailures\x12\x1d\n" +
+	"\n" +
+	"total_rows\x18\x11 \x01(\x04R\ttotalRowsB\x15\n" +
+	"\x13_target_lag_seconds\"\xa2\x02\n" +
+	"\aRefresh\x129\n" +
+	"\n" +
+	"started_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12)\n" +
+	"\x10duration_seconds\x18\x02 \x01(\x01R\x0fdurationSeconds\x12&\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x0e.scd.v1.ActionR\x06action\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04keys\x18\x05 \x01(\x04R\x04keys\x12\x12\n" +
+	"\x04rows\x18\x06 \x01(\x04R\x04rows\x12\x18\n" +
+	"\awritten\x18\a \x01(\x04R\awritten\x12\x19\n" +
+	"\bquery_id\x18\b \x01(\tR\aqueryId\x12\x14\n" +
+	"\x05error\x18\t \x01(\tR\x05error\"P\n" +
+	"\x0eSuspendRequest\x12\x1c\n" +
+	"\tdimension\x18\x01 \x01(\tR\tdimension\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\"g\n" +
+	"\rVerifyRequest\x12\x1c\n" +
+	"\tdimension\x18\x01 \x01(\tR\tdimension\x12 \n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\x12\x16\n" +
+	"\x06repair\x18\x03 \x01(\bR\x06repair\"=\n" +
+	"\x0eVerifyResponse\x12+\n" +
+	"\bverdicts\x18\x01 \x03(\v2\x0f.scd.v1.VerdictR\bverdicts\"\xf0\x01\n" +
+	"\aVerdict\x12 \n" +
+	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x1c\n" +
+	"\tdimension\x18\x02 \x01(\tR\tdimension\x12\x14\n" +
+	"\x05clean\x18\x03 \x01(\bR\x05clean\x12\x1a\n" +
+	"\brepaired\x18\x04 \x01(\bR\brepaired\x12\x1a\n" +
+	"\bversions\x18\x05 \x01(\x04R\bversions\x12\x1c\n" +
+	"\tdiffering\x18\x06 \x01(\x04R\tdiffering\x12\x1f\n" +
+	"\x04keys\x18\a \x03(\v2\v.scd.v1.KeyR\x04keys\x12\x18\n" +
+	"\aproblem\x18\b \x01(\tR\aproblem*m\n" +
+	"\x06Action\x12\x16\n" +
+	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x0f\n" +
+	"\vACTION_NONE\x10\x01\x12\x16\n" +
+	"\x12ACTION_INCREMENTAL\x10\x02\x12\x11\n" +
+	"\rACTION_RESYNC\x10\x03\x12\x0f\n" +
+	"\vACTION_FULL\x10\x04*\x8d\x01\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fSTATE_SUSPENDED\x10\x01\x12\x11\n" +
+	"\rSTATE_FAILING\x10\x02\x12\x11\n" +
+	"\rSTATE_LAGGING\x10\x03\x12\x10\n" +
+	"\fSTATE_MANUAL\x10\x04\x12\x12\n" +
+	"\x0eSTATE_STARTING\x10\x05\x12\f\n" +
+	"\bSTATE_OK\x10\x062\xae\x02\n" +
 	"\x12ReplicationService\x121\n" +
-	"\x04Sync\x12\x13.scd.v1.SyncRequest\x1a\x14.scd.v1.SyncResponseB/Z-github.com/scd/scd/gen/scd/v1;scdv1b\x06proto3"
+	"\x04Sync\x12\x13.scd.v1.SyncRequest\x1a\x14.scd.v1.SyncResponse\x127\n" +
+	"\x06Status\x12\x15.scd.v1.StatusRequest\x1a\x16.scd.v1.StatusResponse\x129\n" +
+	"\aSuspend\x12\x16.scd.v1.SuspendRequest\x1a\x16.scd.v1.StatusResponse\x128\n" +
+	"\x06Resume\x12\x16.scd.v1.SuspendRequest\x1a\x16.scd.v1.StatusResponse\x127\n" +
+	"\x06Verify\x12\x15.scd.v1.VerifyRequest\x1a\x16.scd.v1.VerifyResponseB/Z-github.com/scd/scd/gen/scd/v1;scdv1b\x06proto3"
 
 var (
 	file_scd_v1_replication_proto_rawDescOnce sync.Once
@@ -216,21 +1178,52 @@ func file_scd_v1_replication_proto_rawDescGZIP() []byte {
 	return file_scd_v1_replication_proto_rawDescData
 }
 
-var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_scd_v1_replication_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_scd_v1_replication_proto_goTypes = []any{
-	(*SyncRequest)(nil),  // 0: scd.v1.SyncRequest
-	(*SyncResponse)(nil), // 1: scd.v1.SyncResponse
-	(*SyncResult)(nil),   // 2: scd.v1.SyncResult
+	(Action)(0),                   // 0: scd.v1.Action
+	(State)(0),                    // 1: scd.v1.State
+	(*SyncRequest)(nil),           // 2: scd.v1.SyncRequest
+	(*SyncResponse)(nil),          // 3: scd.v1.SyncResponse
+	(*SyncResult)(nil),            // 4: scd.v1.SyncResult
+	(*StatusRequest)(nil),         // 5: scd.v1.StatusRequest
+	(*StatusResponse)(nil),        // 6: scd.v1.StatusResponse
+	(*ReplicationStatus)(nil),     // 7: scd.v1.ReplicationStatus
+	(*Refresh)(nil),               // 8: scd.v1.Refresh
+	(*SuspendRequest)(nil),        // 9: scd.v1.SuspendRequest
+	(*VerifyRequest)(nil),         // 10: scd.v1.VerifyRequest
+	(*VerifyResponse)(nil),        // 11: scd.v1.VerifyResponse
+	(*Verdict)(nil),               // 12: scd.v1.Verdict
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*Key)(nil),                   // 14: scd.v1.Key
 }
 var file_scd_v1_replication_proto_depIdxs = []int32{
-	2, // 0: scd.v1.SyncResponse.results:type_name -> scd.v1.SyncResult
-	0, // 1: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
-	1, // 2: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
-	2, // [2:3] is the sub-list for method output_type
-	1, // [1:2] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	4,  // 0: scd.v1.SyncResponse.results:type_name -> scd.v1.SyncResult
+	0,  // 1: scd.v1.SyncResult.action:type_name -> scd.v1.Action
+	7,  // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
+	1,  // 3: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
+	13, // 4: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
+	13, // 5: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
+	8,  // 6: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
+	13, // 7: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
+	0,  // 8: scd.v1.Refresh.action:type_name -> scd.v1.Action
+	12, // 9: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
+	14, // 10: scd.v1.Verdict.keys:type_name -> scd.v1.Key
+	2,  // 11: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
+	5,  // 12: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
+	9,  // 13: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
+	9,  // 14: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
+	10, // 15: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
+	3,  // 16: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
+	6,  // 17: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
+	6,  // 18: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
+	6,  // 19: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
+	11, // 20: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_replication_proto_init() }
@@ -238,18 +1231,22 @@ func file_scd_v1_replication_proto_init() {
 	if File_scd_v1_replication_proto != nil {
 		return
 	}
+	file_scd_v1_value_proto_init()
+	file_scd_v1_replication_proto_msgTypes[3].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scd_v1_replication_proto_rawDesc), len(file_scd_v1_replication_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   3,
+			NumEnums:      2,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_scd_v1_replication_proto_goTypes,
 		DependencyIndexes: file_scd_v1_replication_proto_depIdxs,
+		EnumInfos:         file_scd_v1_replication_proto_enumTypes,
 		MessageInfos:      file_scd_v1_replication_proto_msgTypes,
 	}.Build()
 	File_scd_v1_replication_proto = out.File

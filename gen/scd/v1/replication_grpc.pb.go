@@ -19,7 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ReplicationService_Sync_FullMethodName = "/scd.v1.ReplicationService/Sync"
+	ReplicationService_Sync_FullMethodName    = "/scd.v1.ReplicationService/Sync"
+	ReplicationService_Status_FullMethodName  = "/scd.v1.ReplicationService/Status"
+	ReplicationService_Suspend_FullMethodName = "/scd.v1.ReplicationService/Suspend"
+	ReplicationService_Resume_FullMethodName  = "/scd.v1.ReplicationService/Resume"
+	ReplicationService_Verify_FullMethodName  = "/scd.v1.ReplicationService/Verify"
 )
 
 // ReplicationServiceClient is the client API for ReplicationService service.
@@ -29,8 +33,16 @@ const (
 // Controls the copying of dimensions to the server's destinations.
 type ReplicationServiceClient interface {
 	// Returns when every destination holds all that was acknowledged before the call. If one
-	// fails, the others are still synced, and the error is UNAVAILABLE and names it.
+	// fails or is suspended, the others are still synced, and the error is UNAVAILABLE and names it.
 	Sync(ctx context.Context, in *SyncRequest, opts ...grpc.CallOption) (*SyncResponse, error)
+	// Returns how each dimension stands in each destination. It never waits for one.
+	Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error)
+	// Stops syncing until Resume, also across restarts. It returns once a sync under way has ended.
+	Suspend(ctx context.Context, in *SuspendRequest, opts ...grpc.CallOption) (*StatusResponse, error)
+	// Undoes Suspend.
+	Resume(ctx context.Context, in *SuspendRequest, opts ...grpc.CallOption) (*StatusResponse, error)
+	// Compares the destinations' tables with the store, after syncing what is pending.
+	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
 }
 
 type replicationServiceClient struct {
@@ -51,6 +63,46 @@ func (c *replicationServiceClient) Sync(ctx context.Context, in *SyncRequest, op
 	return out, nil
 }
 
+func (c *replicationServiceClient) Status(ctx context.Context, in *StatusRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StatusResponse)
+	err := c.cc.Invoke(ctx, ReplicationService_Status_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *replicationServiceClient) Suspend(ctx context.Context, in *SuspendRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StatusResponse)
+	err := c.cc.Invoke(ctx, ReplicationService_Suspend_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *replicationServiceClient) Resume(ctx context.Context, in *SuspendRequest, opts ...grpc.CallOption) (*StatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(StatusResponse)
+	err := c.cc.Invoke(ctx, ReplicationService_Resume_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *replicationServiceClient) Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VerifyResponse)
+	err := c.cc.Invoke(ctx, ReplicationService_Verify_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicationServiceServer is the server API for ReplicationService service.
 // All implementations must embed UnimplementedReplicationServiceServer
 // for forward compatibility.
@@ -58,8 +110,16 @@ func (c *replicationServiceClient) Sync(ctx context.Context, in *SyncRequest, op
 // Controls the copying of dimensions to the server's destinations.
 type ReplicationServiceServer interface {
 	// Returns when every destination holds all that was acknowledged before the call. If one
-	// fails, the others are still synced, and the error is UNAVAILABLE and names it.
+	// fails or is suspended, the others are still synced, and the error is UNAVAILABLE and names it.
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
+	// Returns how each dimension stands in each destination. It never waits for one.
+	Status(context.Context, *StatusRequest) (*StatusResponse, error)
+	// Stops syncing until Resume, also across restarts. It returns once a sync under way has ended.
+	Suspend(context.Context, *SuspendRequest) (*StatusResponse, error)
+	// Undoes Suspend.
+	Resume(context.Context, *SuspendRequest) (*StatusResponse, error)
+	// Compares the destinations' tables with the store, after syncing what is pending.
+	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
 	mustEmbedUnimplementedReplicationServiceServer()
 }
 
@@ -72,6 +132,18 @@ type UnimplementedReplicationServiceServer struct{}
 
 func (UnimplementedReplicationServiceServer) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Sync not implemented")
+}
+func (UnimplementedReplicationServiceServer) Status(context.Context, *StatusRequest) (*StatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Status not implemented")
+}
+func (UnimplementedReplicationServiceServer) Suspend(context.Context, *SuspendRequest) (*StatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Suspend not implemented")
+}
+func (UnimplementedReplicationServiceServer) Resume(context.Context, *SuspendRequest) (*StatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedReplicationServiceServer) Verify(context.Context, *VerifyRequest) (*VerifyResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Verify not implemented")
 }
 func (UnimplementedReplicationServiceServer) mustEmbedUnimplementedReplicationServiceServer() {}
 func (UnimplementedReplicationServiceServer) testEmbeddedByValue()                            {}
@@ -112,6 +184,78 @@ func _ReplicationService_Sync_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ReplicationService_Status_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(StatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicationServiceServer).Status(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicationService_Status_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicationServiceServer).Status(ctx, req.(*StatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ReplicationService_Suspend_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SuspendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicationServiceServer).Suspend(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicationService_Suspend_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicationServiceServer).Suspend(ctx, req.(*SuspendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ReplicationService_Resume_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SuspendRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicationServiceServer).Resume(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicationService_Resume_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicationServiceServer).Resume(ctx, req.(*SuspendRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ReplicationService_Verify_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VerifyRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicationServiceServer).Verify(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicationService_Verify_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicationServiceServer).Verify(ctx, req.(*VerifyRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ReplicationService_ServiceDesc is the grpc.ServiceDesc for ReplicationService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -122,6 +266,22 @@ var ReplicationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Sync",
 			Handler:    _ReplicationService_Sync_Handler,
+		},
+		{
+			MethodName: "Status",
+			Handler:    _ReplicationService_Status_Handler,
+		},
+		{
+			MethodName: "Suspend",
+			Handler:    _ReplicationService_Suspend_Handler,
+		},
+		{
+			MethodName: "Resume",
+			Handler:    _ReplicationService_Resume_Handler,
+		},
+		{
+			MethodName: "Verify",
+			Handler:    _ReplicationService_Verify_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -1,0 +1,118 @@
+package replicate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+)
+
+// ErrNotOurs reports tables that were written from another store, or by something else. They
+// are left alone unless a request has TakeOver.
+var ErrNotOurs = errors.New("the tables are not this store's")
+
+// A Destination holds a current table and a history table for each dimension. Several
+// sessions may be open at once, but never two for one dimension.
+type Destination interface {
+	// Open starts a session for a store, given by its identity.
+	Open(ctx context.Context, store string) (Session, error)
+}
+
+// A Session is one round of work on a destination. It remembers nothing from the one before.
+type Session interface {
+	// Inspect returns what the tables hold of the cut's dimension. It precedes the other calls for that.
+	Inspect(ctx context.Context, cut *engine.Cut, takeOver bool) (Held, error)
+	// Stage gets a delta ready.
+	Stage(ctx context.Context, delta *Delta) error
+	// Commit applies all that is staged, at once if the destination can, and never records a
+	// checkpoint before its data. An error that is one dimension's is marked by Blame.
+	Commit(ctx context.Context) error
+	// Announce tells what runs downstream that the dimensions' tables have changed.
+	Announce(ctx context.Context, dimensions []string) error
+	// Verify compares the tables with the cut, whose versions they should hold, and with repair mends them.
+	Verify(ctx context.Context, cut *engine.Cut, repair bool) (Finding, error)
+	Close()
+}
+
+// Held is what a destination holds of a dimension.
+type Held struct {
+	// Cursor is the checkpoint.
+	Cursor string
+	// Broken, if set, says why the tables hold no cut at all.
+	Broken string
+	// Drifted, if set, says how something else has changed their rows since the checkpoint.
+	Drifted string
+	// Rows counts the versions in the history table, if Full can be cheaper than Incremental there.
+	Rows uint64
+}
+
+// An Action is how a sync brings the tables up to date.
+type Action string
+
+// The values of Action.
+const (
+	// None: they already were.
+	None Action = "none"
+	// Incremental ships the keys that changed, and writes the rows that differ.
+	Incremental Action = "incremental"
+	// Resync ships every key, and writes the rows that differ.
+	Resync Action = "resync"
+	// Full ships every key, and writes every row.
+	Full Action = "full"
+)
+
+// A Delta takes a dimension's tables to a cut. A destination that has no cheaper way may turn
+// an Incremental one into another, and fills in the rest of the Refresh that it knows.
+type Delta struct {
+	Cut *engine.Cut
+	// Changes are for Incremental.
+	engine.Changes
+	Refresh
+}
+
+// A Refresh is one sync of one dimension. Its JSON form is how it is stored.
+type Refresh struct {
+	Start    time.Time     `json:"start"`
+	Duration time.Duration `json:"duration"`
+	Action   Action        `json:"action"`
+	// Reason says why every key was shipped.
+	Reason string `json:"reason,omitempty"`
+	// Keys and Rows count what was shipped, and Written the rows inserted, updated or deleted.
+	Keys    uint64 `json:"keys"`
+	Rows    uint64 `json:"rows"`
+	Written uint64 `json:"written"`
+	// QueryID names the statement that wrote the history table, or that failed.
+	QueryID string `json:"query_id,omitempty"`
+	Error   string `json:"error,omitempty"`
+}
+
+// A Finding is how a dimension's tables differ from the store.
+type Finding struct {
+	// Versions counts those that were compared.
+	Versions uint64
+	// Differing counts the keys whose rows differ. Keys has the first MaxListed.
+	Differing uint64
+	Keys      [][]schema.Value
+	// Problem says what else is wrong.
+	Problem string
+}
+
+// MaxListed bounds the keys of a Finding.
+const MaxListed = 1000
+
+// Blame marks an error as one dimension's, so that the others can go on without it.
+func Blame(dimension string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &blamed{dimension, err}
+}
+
+type blamed struct {
+	dimension string
+	error
+}
+
+func (b *blamed) Unwrap() error { return b.error }

@@ -1,0 +1,133 @@
+package parquet
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/replicate"
+)
+
+// write writes some parts, or if they are all, removes the others. It returns the number of versions.
+func (s *session) write(cut *engine.Cut, parts []uint64, all bool) (rows uint64, err error) {
+	dir := filepath.Join(s.dir, cut.Schema.Name)
+	files, err := list(dir)
+	if err != nil {
+		return 0, err
+	}
+	for _, table := range tables {
+		if err := os.MkdirAll(filepath.Join(dir, table), 0o755); err != nil {
+			return 0, err
+		}
+	}
+	if all {
+		// From here on the old checkpoint describes nothing, even if the sizes happen to agree.
+		if err := writeManifest(dir, manifest{Store: s.store}); err != nil {
+			return 0, err
+		}
+	}
+
+	// Only a file that holds rows is kept, and an empty table has an empty part 0.
+	wanted := map[string]bool{}
+	for name := range files {
+		wanted[name] = !all
+	}
+	for _, part := range parts {
+		n, err := writePart(dir, cut, part, wanted)
+		if rows += uint64(n); err != nil {
+			return 0, err
+		}
+	}
+	if err := tidy(dir, cut.Schema, wanted); err != nil {
+		return 0, err
+	}
+	if files, err = list(dir); err != nil {
+		return 0, err
+	}
+	return rows, writeManifest(dir, manifest{s.store, cut.Cursor, files})
+}
+
+func partOf(name string) (part uint64, ok bool) {
+	table, base, _ := strings.Cut(name, "/")
+	_, err := fmt.Sscanf(base, "part-%d.parquet", &part)
+	return part, err == nil && name == partName(table, part)
+}
+
+// checkOurs refuses to go on beside files that we did not write, rather than remove them.
+func checkOurs(dir string, files map[string]int64) error {
+	for name := range files {
+		if _, ok := partOf(name); !ok {
+			return fmt.Errorf("%s was not written by scd, and would be read as part of the table: move it away", filepath.Join(dir, name))
+		}
+	}
+	return nil
+}
+
+func allParts(cut *engine.Cut) (parts []uint64) {
+	for part := uint64(0); part*keysPerPart < cut.Keys; part++ {
+		parts = append(parts, part)
+	}
+	return parts
+}
+
+func changedParts(delta *replicate.Delta) (parts []uint64) {
+	if delta.Action != replicate.Incremental {
+		return allParts(delta.Cut)
+	}
+	for _, touch := range delta.Touches {
+		parts = append(parts, (touch.Key-1)/keysPerPart)
+	}
+	for _, erasure := range delta.Erasures {
+		parts = append(parts, (erasure.Key-1)/keysPerPart)
+	}
+	slices.Sort(parts)
+	return slices.Compact(parts)
+}
+
+// tidy removes the files that are not wanted, gives each empty table its file, and makes
+// the tables' names durable.
+func tidy(dir string, s *schema.Schema, wanted map[string]bool) error {
+	for i, table := range tables {
+		empty := true
+		for name, keep := range wanted {
+			empty = empty && (!keep || !strings.HasPrefix(name, table))
+		}
+		if empty {
+			f, err := createPart(dir, s, i, 0)
+			if err == nil {
+				err = f.publish()
+			}
+			if err != nil {
+				return err
+			}
+			wanted[partName(table, 0)] = true
+		}
+	}
+	for name, keep := range wanted {
+		if !keep {
+			if err := os.Remove(filepath.Join(dir, name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return errors.Join(syncDir(filepath.Join(dir, tables[0])), syncDir(filepath.Join(dir, tables[1])))
+}
+
+func writeManifest(dir string, m manifest) error {
+	f, err := createFile(filepath.Join(dir, checkpointFile), filepath.Join(dir, ".checkpoint.tmp"))
+	if err != nil {
+		return err
+	}
+	defer f.discard()
+	if err := json.NewEncoder(f).Encode(m); err != nil {
+		return err
+	}
+	return errors.Join(f.publish(), syncDir(dir))
+}

@@ -1,0 +1,93 @@
+package replicate
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/scd/scd/engine"
+)
+
+// A State sums up a dimension's replication in a word.
+type State string
+
+// The values of State. Each takes precedence over those after it.
+const (
+	Suspended State = "suspended"
+	// Failing: the last sync failed.
+	Failing State = "failing"
+	// Lagging: the lag is past its target, or a sync has been running for longer than that.
+	Lagging State = "lagging"
+	// OnRequest: the dimension is manual.
+	OnRequest State = "manual"
+	// Starting: this process has yet to see the destination.
+	Starting State = "starting"
+	OK       State = "ok"
+)
+
+// A Status is how one dimension stands in one destination.
+type Status struct {
+	Destination, Dimension string
+	State                  State
+	Policy
+	// Lag is the age of the oldest change that the destination lacks. It comes from the log and
+	// the clock, so it grows whatever has become of the sync.
+	Lag time.Duration
+	// These are over the last day. Within is the share of that time in which the lag met its target.
+	MeanLag, MaxLag time.Duration
+	Within          float64
+	PendingKeys     uint64
+	// Running is how long the sync at hand has taken, or zero.
+	Running time.Duration
+	// Synced is when the destination was last found or made up to date. RetryAt follows a failure.
+	Synced, RetryAt time.Time
+	Error           string
+	Refreshes       []Refresh // newest first
+	Totals
+}
+
+// Totals count from the start of the process.
+type Totals struct{ Syncs, Failures, Rows uint64 }
+
+// Status never waits for a destination.
+func (r *Replicator) Status(ctx context.Context, scope Scope) ([]Status, error) {
+	return each(ctx, r, scope, func(t *target, names []string) (all []Status, err error) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, name := range names {
+			if err := t.pollOne(ctx, name); err == nil {
+				all = append(all, t.statusOf(t.followed[name], time.Now()))
+			} else if engine.ReasonOf(err) != engine.DimensionNotFound {
+				return nil, err
+			}
+		}
+		return all, nil
+	})
+}
+
+func (t *target) statusOf(f *followed, now time.Time) Status {
+	s := Status{
+		Destination: t.Name, Dimension: f.name, State: OK, Policy: f.policy, Lag: f.lag(now), PendingKeys: f.pending,
+		Synced: f.Synced, Error: f.Error, Refreshes: slices.Clone(f.Refreshes), Totals: f.totals,
+	}
+	s.MeanLag, s.MaxLag, s.Within = f.Lags.summary()
+	if f.round != nil {
+		s.Running = now.Sub(f.round.start)
+	}
+	manual := f.policy.TargetLag == Manual
+	switch {
+	case t.suspension.covers(f.name):
+		s.State = Suspended
+	case f.Error != "":
+		if s.State = Failing; !manual {
+			s.RetryAt = f.retryAt
+		}
+	case manual:
+		s.State = OnRequest
+	case max(s.Lag, s.Running) > f.policy.TargetLag:
+		s.State = Lagging
+	case f.inspected.IsZero():
+		s.State = Starting
+	}
+	return s
+}

@@ -1,0 +1,82 @@
+package replicate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+)
+
+// A suspension says which of a target's dimensions are suspended. Its JSON form is how it is stored.
+type suspension struct {
+	// All holds for those that are not in Dimensions, also for ones defined later.
+	All        bool            `json:"all"`
+	Dimensions map[string]bool `json:"dimensions"`
+}
+
+var errSuspended = errors.New("replication is suspended: resume it first")
+
+func (s *suspension) covers(dimension string) bool {
+	if suspended, ok := s.Dimensions[dimension]; ok {
+		return suspended
+	}
+	return s.All
+}
+
+// withoutSuspended returns the other dimensions, and an error that names the suspended ones.
+func (t *target) withoutSuspended(names []string) (others []string, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, name := range names {
+		if t.suspension.covers(name) {
+			err = errors.Join(err, fmt.Errorf("sync %s to %s: %w", name, t.Name, errSuspended))
+		} else {
+			others = append(others, name)
+		}
+	}
+	return others, err
+}
+
+// Suspend stops or resumes the syncs in a scope, also across restarts. It returns once a sync
+// that was under way has ended.
+func (r *Replicator) Suspend(ctx context.Context, scope Scope, suspend bool) error {
+	_, err := each(ctx, r, scope, func(t *target, names []string) ([]struct{}, error) {
+		ending, err := t.suspend(ctx, scope.Dimension, names, suspend)
+		for _, r := range ending {
+			select {
+			case <-r.ended:
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
+		return nil, err
+	})
+	return err
+}
+
+func (t *target) suspend(ctx context.Context, only string, names []string, suspend bool) (ending []*round, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := suspension{All: suspend}
+	if only != "" {
+		s = suspension{t.suspension.All, map[string]bool{}}
+		maps.Copy(s.Dimensions, t.suspension.Dimensions)
+		s.Dimensions[only] = suspend
+	}
+	if err := t.save(ctx, "", s); err != nil {
+		return nil, err
+	}
+	t.suspension = s
+	for _, name := range names {
+		switch f := t.followed[name]; {
+		case f == nil:
+		case !suspend:
+			f.retryAt = time.Time{}
+		case f.round != nil:
+			f.round.halt(errSuspended)
+			ending = append(ending, f.round)
+		}
+	}
+	return ending, nil
+}
