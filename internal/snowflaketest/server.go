@@ -16,6 +16,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 
@@ -214,6 +215,7 @@ func (s *Server) query(r *http.Request) reply {
 		}
 	}
 	s.statements = append(s.statements, request.SQL)
+	record(request.SQL)
 	answer := failure("000603", errors.New("injected fault"))
 	switch fault := s.decide(r, request.SQL); fault {
 	case Refuse:
@@ -236,4 +238,14 @@ func (s *Server) query(r *http.Request) reply {
 	}
 	s.replies[id] = answer
 	return answer
+}
+
+// record appends a statement, as a line of JSON, to the file that SCD_TEST_STATEMENTS names, if
+// it is set. test/interop has another parser read them.
+func record(statement string) {
+	if path := os.Getenv("SCD_TEST_STATEMENTS"); path != "" {
+		f := must(os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
+		defer f.Close()
+		must(0, json.NewEncoder(f).Encode(statement))
+	}
 }

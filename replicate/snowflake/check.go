@@ -49,7 +49,7 @@ type checker struct {
 func (c *checker) try(name string, err error, advice string) bool {
 	step := Step{Name: name}
 	if err != nil {
-		step.Problem, step.Advice = err.Error(), advice
+		step.Problem, step.Advice = strings.TrimPrefix(err.Error(), name+": "), advice
 	}
 	c.steps = append(c.steps, step)
 	return err == nil

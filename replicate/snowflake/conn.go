@@ -71,6 +71,9 @@ var signedAddress = regexp.MustCompile(`(https?://[^\s"?]*)\?[^\s"]*`)
 func (c *conn) failed(what string, err error) error {
 	f := &failure{message: err.Error(), cause: err}
 	if e, ok := errors.AsType[*sf.SnowflakeError](err); ok {
+		if strings.Contains(e.Message, fmt.Sprintf("%06d", e.Number)) { // the driver wraps its own error
+			f.message = e.Message
+		}
 		// Errors in running a statement, unlike those in compiling it, quote the rows.
 		if f.queryID = e.QueryID; e.Number/1000 == 100 || strings.HasPrefix(e.SQLState, "22") {
 			f.message = fmt.Sprintf("error %06d (%s) about the data: Snowflake's query history has the text", e.Number, e.SQLState)

@@ -1,0 +1,40 @@
+# Prometheus alert rules for replication. They assume that the scrape job is named scd.
+groups:
+  - name: scd
+    rules:
+      - alert: ScdDown
+        expr: up{job="scd"} == 0 or absent(up{job="scd"})
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: scd cannot be scraped, so nothing is known of its replication.
+
+      - alert: ScdBehindTarget
+        expr: |
+          scd_replication_lag_seconds > 2 * scd_replication_target_lag_seconds
+          unless ignoring (state) scd_replication_state{state="suspended"} == 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.dimension }} is {{ $value | humanizeDuration }} behind in {{ $labels.destination }}."
+
+      - alert: ScdSyncFailing
+        expr: scd_replication_state{state="failing"} == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "Syncs of {{ $labels.dimension }} to {{ $labels.destination }} keep failing. scd status has the error."
+
+      - alert: ScdLeftSuspended
+        expr: scd_replication_state{state="suspended"} == 1
+        for: 6h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.dimension }} has been suspended in {{ $labels.destination }} for six hours."
+
+      - alert: ScdOftenLate
+        expr: scd_replication_within_target_ratio < 0.95
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.dimension }} met its target lag in {{ $labels.destination }} for only {{ $value | humanizePercentage }} of the last day."
