@@ -178,10 +178,10 @@ func isInStep(s replicate.Status) bool {
 	return s.State == replicate.OK && s.Lag == 0 && s.Running == 0
 }
 
-// verify returns the keys that differ, and the problem.
-func (r *rig) verify(dimension string, repair bool) string {
+// verify returns the keys of d that differ, and the problem.
+func (r *rig) verify(repair bool) string {
 	r.t.Helper()
-	verdicts, err := r.replicator.Verify(r.t.Context(), of(dimension), repair)
+	verdicts, err := r.replicator.Verify(r.t.Context(), of("d"), repair)
 	must(r.t, err)
 	v := verdicts[0]
 	found := v.Problem

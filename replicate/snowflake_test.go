@@ -187,7 +187,7 @@ func TestSnowflakeWithDbtsNames(t *testing.T) {
 	got := fmt.Sprintln(ducktest.Columns(t, a.DB, "D_HISTORY"), ducktest.Columns(t, a.DB, "DIM_NOW"),
 		ducktest.Rows(t, a.DB, "(SELECT ID, year(DBT_VALID_TO), DBT_IS_DELETED FROM D_HISTORY)"))
 	const columns = "[ID A DBT_SCD_ID DBT_VALID_FROM DBT_VALID_TO CHANGED AT"
-	if got != columns+" DBT_IS_DELETED] "+columns+`] [1 | 9999 | "False" 2 | 1970 | "False" 2 | 9999 | "True"]`+"\n" || r.verify("d", false) != "" {
+	if got != columns+" DBT_IS_DELETED] "+columns+`] [1 | 9999 | "False" 2 | 1970 | "False" 2 | 9999 | "True"]`+"\n" || r.verify(false) != "" {
 		t.Fatal(got)
 	}
 	statements, _ := a.Activity()

@@ -44,7 +44,7 @@ func everyType(t *testing.T, r *rig) {
 	r.syncAndCompare("d")
 	r.write("d", row{"", "0001-01-01", "1"}, row{"a", "1970-01-02", nil, "1.5", nil, nil, nil, nil, json("[]")})
 	r.syncAndCompare("d")
-	if found := r.verify("d", false); found != "" {
+	if found := r.verify(false); found != "" {
 		t.Fatal(found)
 	}
 }
@@ -196,7 +196,7 @@ func droppedTable(t *testing.T, r *rig) {
 			must(t, err)
 		},
 		func() {
-			if r.verify("d", false) == "" || r.verify("d", true) == "" {
+			if r.verify(false) == "" || r.verify(true) == "" {
 				t.Fatal("verify did not notice")
 			}
 		},
@@ -235,11 +235,11 @@ func tampering(t *testing.T, r *rig) {
 		{"history", "INSERT INTO t (id) VALUES (7)", "[7 null]"},
 	} {
 		r.place.tamper("d", c.table, c.statement)
-		if found, mended := r.verify("d", false), r.verify("d", true); found != c.want || mended != c.want {
+		if found, mended := r.verify(false), r.verify(true); found != c.want || mended != c.want {
 			t.Fatalf("%s: found %s, and then %s", c.statement, found, mended)
 		}
 		r.compare("d")
-		if found := r.verify("d", false); found != "" || r.syncAndCompare("d").Action != replicate.None {
+		if found := r.verify(false); found != "" || r.syncAndCompare("d").Action != replicate.None {
 			t.Fatal("after the repair:", found)
 		}
 	}

@@ -30,7 +30,8 @@ func newVerify() *cobra.Command {
 		answer, err := c.replication.Verify(ctx, request)
 		if err != nil {
 			return err
-		} else if c.json {
+		}
+		if c.json {
 			err = c.printJSON(answer)
 		} else {
 			err = printTable(c.out, verdictRows(answer.GetVerdicts()))

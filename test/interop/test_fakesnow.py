@@ -31,7 +31,8 @@ def sign_in(url):
 def test_a_sync_gets_as_far_as_the_copy(serve, emulator, tmp_path):
     (tmp_path / "token").write_text("any-token")
     (tmp_path / "scd.yaml").write_text(
-        f"snowflake: {{account: a, user: u, warehouse: w, database: db, schema: s, url: '{emulator}', token_file: token, target_lag: manual}}"
+        "snowflake: {account: a, user: u, warehouse: w, database: db, schema: s, token_file: token, target_lag: manual, "
+        f"url: '{emulator}'}}"
     )
     server = serve("serve", "--config", tmp_path / "scd.yaml")
     server.send("PUT", "/v1/dimensions/d", '{"key": ["id"], "columns": [{"name": "id", "type": "int"}, {"name": "a", "type": "json"}]}')

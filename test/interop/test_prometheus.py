@@ -1,4 +1,3 @@
-import os
 import re
 import shutil
 import subprocess
@@ -6,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not shutil.which("promtool") and not os.environ.get("CI"), reason="needs promtool")
+pytestmark = pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool")
 
 
 def test_the_metrics_pass_the_linter_and_have_what_the_rules_use(serve, examples):
