@@ -32,6 +32,12 @@ groups:
         annotations:
           summary: "{{ $labels.dimension }} has been suspended in {{ $labels.destination }} for six hours."
 
+      - alert: ScdManualLeftBehind
+        expr: scd_replication_lag_seconds > 7 * 86400 and ignoring (state) scd_replication_state{state="manual"} == 1
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.dimension }} has waited a week for scd sync to {{ $labels.destination }}. That may include erasures."
+
       - alert: ScdOftenLate
         expr: scd_replication_within_target_ratio < 0.95
         for: 1h

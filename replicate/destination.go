@@ -29,8 +29,8 @@ type Session interface {
 	// Commit applies all that is staged, at once if the destination can, and never records a
 	// checkpoint before its data. An error that is one dimension's is marked by Blame.
 	Commit(ctx context.Context) error
-	// Announce tells what runs downstream that the dimensions' tables have changed.
-	Announce(ctx context.Context, dimensions []string) error
+	// Announce tells what runs downstream that the dimensions' tables have changed. It returns their failures.
+	Announce(ctx context.Context, dimensions []string) map[string]error
 	// Verify compares the tables with the cut, whose versions they should hold, and with repair mends them.
 	Verify(ctx context.Context, cut *engine.Cut, repair bool) (Finding, error)
 	Close()
@@ -44,6 +44,8 @@ type Held struct {
 	Broken string
 	// Drifted, if set, says how something else has changed their rows since the checkpoint.
 	Drifted string
+	// Outdated, if set, says how their columns must be altered, though no row need change.
+	Outdated string
 	// Rows counts the versions in the history table, if Full can be cheaper than Incremental there.
 	Rows uint64
 }
@@ -104,11 +106,24 @@ const MaxListed = 1000
 
 // Blame marks an error as one dimension's, so that the others can go on without it.
 func Blame(dimension string, err error) error {
-	if err == nil {
-		return nil
+	if _, isCommon := errors.AsType[common](err); err == nil || isCommon {
+		return err
 	}
 	return &blamed{dimension, err}
 }
+
+// Common marks an error that any dimension would have met, which Blame then leaves alone. Otherwise
+// an outage would part the dimensions one by one, and they would recover from different cuts.
+func Common(err error) error {
+	if err == nil {
+		return nil
+	}
+	return common{err}
+}
+
+type common struct{ error }
+
+func (c common) Unwrap() error { return c.error }
 
 type blamed struct {
 	dimension string

@@ -44,8 +44,10 @@ type note struct {
 	Unannounced bool      `json:"unannounced,omitempty"`
 	Synced      time.Time `json:"synced,omitzero"`
 	Error       string    `json:"error,omitempty"`
-	Refreshes   []Refresh `json:"refreshes"` // newest first
-	Lags        lags      `json:"lags"`
+	// Damage is what Verify has found, until that is mended.
+	Damage    string    `json:"damage,omitempty"`
+	Refreshes []Refresh `json:"refreshes"` // newest first
+	Lags      lags      `json:"lags"`
 }
 
 const keptRefreshes = 50
@@ -130,7 +132,7 @@ func (f *followed) observe(now time.Time) { f.Lags.observe(now, f.lag(now), f.po
 // reached records that the tables hold a cut, and have a checkpoint.
 func (f *followed) reached(cursor, checkpoint string, now time.Time) {
 	f.observe(now)
-	f.Checkpoint, f.Base, f.Oldest, f.Synced, f.inspected, f.strikes = checkpoint, cursor, time.Time{}, now, now, 0
+	f.Checkpoint, f.Base, f.Oldest, f.Synced, f.inspected = checkpoint, cursor, time.Time{}, now, now
 	f.rescan()
 }
 

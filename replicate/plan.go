@@ -20,7 +20,9 @@ func (r *round) changesSince(cut *engine.Cut, held Held) (engine.Changes, error)
 		from = f.Base
 	}
 	r.mu.Unlock()
-	return cut.Changed(from)
+	changes, err := cut.Changed(from)
+	changes.Altered = changes.Altered || held.Outdated != ""
+	return changes, err
 }
 
 func isEmpty(c engine.Changes) bool {

@@ -34,6 +34,9 @@ func (r *round) recordCommit(ctx context.Context, found map[string]string) (chan
 			r.log.InfoContext(ctx, "synced", "dimension", f.name, "action", delta.Action, "reason", delta.Reason,
 				"keys", delta.Keys, "took", delta.Duration.Round(time.Millisecond))
 		}
+		if delta.Action == Full || delta.Action == Resync {
+			f.Damage = ""
+		}
 		// A checkpoint that is new to us is from a commit whose reply was lost.
 		moved := delta.Action != None || checkpoint != was
 		if f.Unannounced = f.Unannounced || moved; f.Unannounced {
@@ -63,7 +66,7 @@ func (r *round) recordFailure(err error) {
 	_, committed := errors.AsType[unannounced](err)
 	r.update(r.ctx, func(f *followed) bool {
 		delta := r.deltas[f.name]
-		if f.idle() && (committed || (delta == nil && !r.asksAll())) {
+		if (committed && !f.Unannounced) || (f.idle() && delta == nil && !r.asksAll()) {
 			return false
 		}
 		refresh := failed
@@ -73,11 +76,14 @@ func (r *round) recordFailure(err error) {
 		if !committed {
 			f.inspected = time.Time{}
 		}
-		if culprit != nil && culprit.dimension == f.name {
-			if f.strikes++; errors.Is(err, context.DeadlineExceeded) { // a second wait would be too long for the others
-				f.strikes = maxStrikes
-			}
-		} else if culprit != nil {
+		switch guilty := culprit != nil && culprit.dimension == f.name; {
+		case guilty && errors.Is(err, context.DeadlineExceeded): // a second wait would be too long for the others
+			f.strikes = maxStrikes
+		case committed:
+			f.strikes = 0
+		case guilty:
+			f.strikes++
+		case culprit != nil:
 			f.failures = 0 // it may do better without that one
 		}
 		f.Error = refresh.Error

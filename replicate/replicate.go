@@ -76,6 +76,11 @@ func New(ctx context.Context, e *engine.Engine, log *slog.Logger, targets ...Tar
 		if err := t.load(ctx, "", &t.suspension); err != nil {
 			return nil, err
 		}
+		for name := range t.Dimensions {
+			if _, err := e.Dimension(ctx, name); engine.ReasonOf(err) == engine.DimensionNotFound {
+				t.log.WarnContext(ctx, "there are settings for a dimension that is not defined", "dimension", name)
+			}
+		}
 		r.targets = append(r.targets, t)
 	}
 	return r, nil

@@ -184,6 +184,7 @@ func (r *rig) verify(repair bool) string {
 	verdicts, err := r.replicator.Verify(r.t.Context(), of("d"), repair)
 	must(r.t, err)
 	v := verdicts[0]
+	must(r.t, v.Err)
 	found := v.Problem
 	for _, key := range v.Keys {
 		found += fmt.Sprint(key)

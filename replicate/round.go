@@ -18,6 +18,10 @@ type round struct {
 	request Request
 	start   time.Time
 	ended   chan struct{}
+	// released is closed when members leave. The target's mutex guards it, and verifying.
+	released chan struct{}
+	// verifying is set once the round only compares, which may take long.
+	verifying bool
 	// halt ends the round, and interrupt the attempt at hand. attempt is closed when that has let go
 	// of its cuts and files. The target's mutex guards those two.
 	halt, interrupt context.CancelCauseFunc
@@ -28,7 +32,7 @@ type round struct {
 
 // begin takes the members, which no round may have. The caller holds mu, and must run the round.
 func (t *target) begin(ctx context.Context, members []*followed, request Request) *round {
-	r := &round{target: t, members: members, request: request, start: time.Now(), ended: make(chan struct{})}
+	r := &round{target: t, members: members, request: request, start: time.Now(), ended: make(chan struct{}), released: make(chan struct{})}
 	r.ctx, r.halt = context.WithCancelCause(ctx)
 	for _, f := range members {
 		f.round = r
@@ -39,19 +43,19 @@ func (t *target) begin(ctx context.Context, members []*followed, request Request
 // claim waits until it can begin a round with those of the dimensions that still exist.
 func (t *target) claim(ctx context.Context, names []string, request Request) (*round, error) {
 	for {
-		r, other, err := t.tryClaim(ctx, names, request)
-		if other == nil {
+		r, released, err := t.tryClaim(ctx, names, request)
+		if released == nil {
 			return r, err
 		}
 		select {
-		case <-other.ended:
+		case <-released:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (t *target) tryClaim(ctx context.Context, names []string, request Request) (ours, other *round, err error) {
+func (t *target) tryClaim(ctx context.Context, names []string, request Request) (ours *round, released chan struct{}, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var members []*followed
@@ -62,7 +66,7 @@ func (t *target) tryClaim(ctx context.Context, names []string, request Request) 
 			return nil, nil, err
 		}
 		if other := t.followed[name].round; other != nil {
-			return nil, other, nil
+			return nil, other.released, nil
 		}
 		members = append(members, t.followed[name])
 	}
@@ -76,7 +80,21 @@ func (r *round) end() {
 		f.round = nil
 	}
 	r.halt(nil)
+	close(r.released)
 	close(r.ended)
+}
+
+// keepOnly lets the other members go.
+func (r *round) keepOnly(name string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, f := range r.members {
+		f.round = nil
+	}
+	r.members = []*followed{r.followed[name]}
+	r.members[0].round, r.verifying = r, true
+	close(r.released)
+	r.released = make(chan struct{})
 }
 
 // withCuts starts again whenever an erasure overtakes it.
@@ -186,15 +204,22 @@ type unannounced struct{ error }
 func (u unannounced) Unwrap() error { return u.error }
 
 func (r *round) announce(ctx context.Context, session Session, changed []string) error {
+	var failures map[string]error
 	if len(changed) > 0 {
-		if err := session.Announce(ctx, changed); err != nil {
+		failures = session.Announce(ctx, changed)
+	}
+	r.update(ctx, func(f *followed) bool {
+		if failures[f.name] != nil {
+			return false
+		}
+		differs := f.Unannounced || f.Error != ""
+		f.Unannounced, f.Error, f.failures, f.strikes = false, "", 0, 0
+		return differs
+	})
+	for _, name := range changed {
+		if err := failures[name]; err != nil {
 			return unannounced{fmt.Errorf("the tables are up to date, but %w", err)}
 		}
 	}
-	r.update(ctx, func(f *followed) bool {
-		differs := f.Unannounced || f.Error != ""
-		f.Unannounced, f.Error, f.failures = false, "", 0
-		return differs
-	})
 	return nil
 }

@@ -76,7 +76,7 @@ func (t *target) due(now time.Time) (rounds [][]*followed) {
 				rounds = append(rounds, []*followed{f})
 			}
 		case f.round != nil:
-			busy[f.policy.TargetLag] = true
+			busy[f.policy.TargetLag] = busy[f.policy.TargetLag] || !f.round.verifying
 		default:
 			free = append(free, f)
 		}

@@ -49,8 +49,8 @@ type slowSession struct {
 	staged []*replicate.Delta
 }
 
-func (*slowSession) Close()                                   {}
-func (*slowSession) Announce(context.Context, []string) error { return nil }
+func (*slowSession) Close()                                              {}
+func (*slowSession) Announce(context.Context, []string) map[string]error { return nil }
 
 func (s *slowSession) Inspect(_ context.Context, cut *engine.Cut, _ bool) (held replicate.Held, _ error) {
 	s.place.with(func() { held.Cursor = s.place.cursors[cut.Schema.Name] })

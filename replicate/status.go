@@ -14,7 +14,7 @@ type State string
 // The values of State. Each takes precedence over those after it.
 const (
 	Suspended State = "suspended"
-	// Failing: the last sync failed.
+	// Failing: the last sync failed, or Verify has found what is not yet mended.
 	Failing State = "failing"
 	// Lagging: the lag is past its target, or a sync has been running for longer than that.
 	Lagging State = "lagging"
@@ -82,6 +82,8 @@ func (t *target) statusOf(f *followed, now time.Time) Status {
 		if s.State = Failing; !manual {
 			s.RetryAt = f.retryAt
 		}
+	case f.Damage != "":
+		s.State, s.Error = Failing, f.Damage
 	case manual:
 		s.State = OnRequest
 	case max(s.Lag, s.Running) > f.policy.TargetLag:

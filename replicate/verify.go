@@ -3,8 +3,10 @@ package replicate
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
@@ -17,48 +19,105 @@ type Verdict struct {
 	Finding
 	// Repaired is set if what was found has been mended.
 	Repaired bool
+	// Err says why the comparison or the repair failed, if it did.
+	Err error
 }
 
 // Verify compares the tables with the store. A dimension that has changes pending is synced
-// first, from the same cut. With repair it mends what it finds.
+// first, from the same cut. With repair it mends what it finds. One that fails does not stop the others.
 func (r *Replicator) Verify(ctx context.Context, scope Scope, repair bool) ([]Verdict, error) {
-	return each(ctx, r, scope, func(t *target, names []string) (verdicts []Verdict, err error) {
+	return each(ctx, r, scope, func(t *target, names []string) (verdicts []Verdict, _ error) {
 		// One at a time, so that the others are not kept from their syncs.
 		for _, name := range names {
-			v, failure := t.verify(ctx, name, repair)
-			if failure != nil {
-				err = errors.Join(err, fmt.Errorf("verify %s in %s: %w", name, t.Name, failure))
-			} else if v.Schema != nil {
+			v, err := t.verify(ctx, name, t.withCompanions(name, names), repair)
+			if ctx.Err() != nil {
+				return nil, ctx.Err()
+			} else if v.Schema == nil && err != nil {
+				return nil, fmt.Errorf("verify %s in %s: %w", name, t.Name, err)
+			} else if v.Err = err; v.Schema != nil {
 				verdicts = append(verdicts, v)
 			}
 		}
-		return verdicts, err
+		return verdicts, nil
 	})
 }
 
-func (t *target) verify(ctx context.Context, name string, repair bool) (v Verdict, err error) {
-	r, err := t.claim(ctx, []string{name}, Request{})
+// withCompanions returns a dimension and those that must share its cut if it is synced.
+func (t *target) withCompanions(name string, asked []string) []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	names, lag := []string{name}, t.policyOf(name).TargetLag
+	for _, other := range slices.Concat(asked, slices.Collect(maps.Keys(t.followed))) {
+		f := t.followed[other]
+		left := t.suspension.covers(other) || (lag == Manual && !slices.Contains(asked, other)) ||
+			(f != nil && (f.failures > 0 || (f.round != nil && f.round.verifying)))
+		if t.policyOf(other).TargetLag == lag && !left {
+			names = append(names, other)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (t *target) verify(ctx context.Context, name string, members []string, repair bool) (v Verdict, err error) {
+	r, err := t.claim(ctx, members, Request{})
 	if err != nil {
 		return v, err
 	}
 	defer r.end()
+	compared := false
 	err = r.withCuts(func(ctx context.Context, cuts []*engine.Cut) error {
-		if len(cuts) == 0 {
+		i := slices.IndexFunc(cuts, func(cut *engine.Cut) bool { return cut.Schema.Name == name })
+		if i < 0 || !r.has(name) {
 			return nil
 		}
-		v = Verdict{Destination: t.Name, Schema: cuts[0].Schema}
-		err := r.catchUp(ctx, cuts[0], repair, &v)
-		if err != nil || (v.Problem != "" && !v.Repaired) {
+		v = Verdict{Destination: t.Name, Schema: cuts[i].Schema}
+		err := r.catchUp(ctx, cuts[i], cuts, repair, &v)
+		if r.keepOnly(name); err != nil || (v.Problem != "" && !v.Repaired) {
 			return err
 		}
-		return r.compare(ctx, cuts[0], repair, &v)
+		compared = true
+		return r.compare(ctx, cuts[i], repair, &v)
 	})
+	if r.verifying && r.ctx.Err() == nil {
+		r.recordVerdict(v, compared, err)
+	}
 	return v, err
+}
+
+func (r *round) has(name string) bool {
+	return slices.ContainsFunc(r.members, func(f *followed) bool { return f.name == name })
+}
+
+// recordVerdict keeps what was found in the status. What shows without a comparison, the next sync deals with.
+func (r *round) recordVerdict(v Verdict, compared bool, err error) {
+	found := ""
+	if !v.Repaired && (v.Differing > 0 || v.Problem != "") {
+		found = "verify found that " + cmp.Or(v.Problem, "rows differ") + ": run `scd verify --repair`"
+	}
+	r.update(r.ctx, func(f *followed) bool {
+		if !r.Local && (err != nil || !compared) {
+			f.inspected = time.Time{}
+		}
+		if err == nil && compared {
+			f.Damage = found
+		} else if err == nil {
+			f.Error = found
+		}
+		return true
+	})
 }
 
 // catchUp ships what is pending. It leaves damage for compare to find, and reports damage that
 // rules a comparison out or that the sync has had to mend.
-func (r *round) catchUp(ctx context.Context, cut *engine.Cut, repair bool, v *Verdict) error {
+func (r *round) catchUp(ctx context.Context, cut *engine.Cut, all []*engine.Cut, repair bool, v *Verdict) error {
+	r.mu.Lock()
+	f := r.followed[cut.Schema.Name]
+	suspended, first := r.suspension.covers(f.name), f.Checkpoint == ""
+	r.mu.Unlock()
+	if suspended && repair {
+		return errSuspended
+	}
 	session, err := r.Destination.Open(ctx, r.engine.Identity())
 	if err != nil {
 		return err
@@ -73,14 +132,16 @@ func (r *round) catchUp(ctx context.Context, cut *engine.Cut, repair bool, v *Ve
 		return err
 	}
 	r.mu.Lock()
-	f := r.followed[cut.Schema.Name]
-	suspended, pending, first := r.suspension.covers(f.name), !f.Oldest.IsZero(), f.Checkpoint == ""
+	err = r.pollOne(ctx, f.name) // the cut is newer than the claim
+	pending := !f.Oldest.IsZero()
 	r.mu.Unlock()
-	if !first {
+	if err != nil {
+		return err
+	} else if !first {
 		v.Problem = held.Drifted
 	}
 	if !pending {
-		v.Problem = cmp.Or(changes.Lost, "the checkpoint is older than the last sync")
+		v.Problem = cmp.Or(changes.Lost, held.Outdated, "the checkpoint is older than the last sync")
 	}
 	if !pending && !repair {
 		return nil
@@ -88,11 +149,14 @@ func (r *round) catchUp(ctx context.Context, cut *engine.Cut, repair bool, v *Ve
 		return fmt.Errorf("it needs a sync, and %w", errSuspended)
 	}
 	v.Repaired, r.deltas = v.Problem != "", map[string]*Delta{}
-	if err := r.shipIn(ctx, session, []*engine.Cut{cut}); err != nil {
-		r.recordFailure(err)
-		return err
+	others, err := r.needing(ctx, slices.DeleteFunc(slices.Clone(all), func(c *engine.Cut) bool { return c == cut || !r.has(c.Schema.Name) }))
+	if err == nil {
+		err = r.shipIn(ctx, session, append(others, cut))
 	}
-	return nil
+	if err != nil {
+		r.recordFailure(err)
+	}
+	return err
 }
 
 func (r *round) compare(ctx context.Context, cut *engine.Cut, repair bool, v *Verdict) error {

@@ -114,6 +114,9 @@ func (s *replicationService) Verify(ctx context.Context, r *scdv1.VerifyRequest)
 			Destination: v.Destination, Dimension: v.Schema.Name, Clean: v.Differing == 0 && v.Problem == "", Repaired: v.Repaired,
 			Versions: v.Versions, Differing: v.Differing, Problem: v.Problem,
 		}
+		if v.Err != nil {
+			m.Clean, m.Repaired, m.Error = false, false, v.Err.Error()
+		}
 		for _, key := range v.Keys {
 			m.Keys = append(m.Keys, &scdv1.Key{Parts: keyMessage(v.Schema, key)})
 		}

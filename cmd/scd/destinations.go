@@ -88,6 +88,8 @@ func (c *config) targets(scratch string) (targets []replicate.Target, err error)
 		}
 		t.Local = true
 		targets = append(targets, t)
+	} else if c.Parquet.policy != (policy{}) || c.Parquet.Dimensions != nil {
+		return nil, fmt.Errorf("config %s: parquet: dir must be set", c.file)
 	}
 	if c.Snowflake != nil {
 		config, policies := c.Snowflake.split(scratch)

@@ -36,10 +36,15 @@ func newVerify() *cobra.Command {
 		} else {
 			err = printTable(c.out, verdictRows(answer.GetVerdicts()))
 		}
-		if err == nil && slices.ContainsFunc(answer.GetVerdicts(), func(v *scdv1.Verdict) bool { return !v.GetClean() && !v.GetRepaired() }) {
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(answer.GetVerdicts(), func(v *scdv1.Verdict) bool { return v.GetError() != "" }):
+			return errors.New("not every dimension could be verified")
+		case slices.ContainsFunc(answer.GetVerdicts(), func(v *scdv1.Verdict) bool { return !v.GetClean() && !v.GetRepaired() }):
 			return errors.New("the tables differ from the store: mend them with --repair")
 		}
-		return err
+		return nil
 	})
 }
 
@@ -55,6 +60,9 @@ func verdictRows(verdicts []*scdv1.Verdict) [][]string {
 		}
 		if v.GetProblem() != "" {
 			found = append(found, showText(v.GetProblem()))
+		}
+		if v.GetError() != "" {
+			found = append(found, "failed: "+showText(v.GetError()))
 		}
 		if v.GetRepaired() {
 			found = append(found, "repaired")

@@ -62,8 +62,8 @@ func (d *Destination) Open(_ context.Context, store string) (replicate.Session, 
 	return &session{Destination: d, store: store}, nil
 }
 
-func (*session) Close()                                   {}
-func (*session) Announce(context.Context, []string) error { return nil }
+func (*session) Close()                                              {}
+func (*session) Announce(context.Context, []string) map[string]error { return nil }
 
 func (s *session) Inspect(_ context.Context, cut *engine.Cut, takeOver bool) (replicate.Held, error) {
 	dir := filepath.Join(s.dir, cut.Schema.Name)

@@ -20,7 +20,8 @@ type column struct {
 	name  string // as INFORMATION_SCHEMA has it
 	typ   schema.Type
 	index int // in an incoming row
-	inKey bool
+	// A column is part of the key, or describes the version, or neither.
+	inKey, isMeta bool
 	// identity outlasts a rename. See owners.
 	identity string
 }
@@ -171,8 +172,8 @@ func (c *Config) layoutOf(s *schema.Schema, dimension string) (*layout, error) {
 	l := &layout{config: c, incoming: identifier(ownPrefix + "INCOMING_" + strings.ToUpper(s.Name)), openEnd: openEnd}
 	l.current.name, l.history.name = names[0], names[1]
 	for i, given := range columnar.HistoryColumns(s) {
-		col := column{name: schema.WarehouseName(meta[given.Name]), typ: given.Type, index: i, identity: given.Name}
-		if i < len(s.Fields) {
+		col := column{name: schema.WarehouseName(meta[given.Name]), typ: given.Type, index: i, identity: given.Name, isMeta: i >= len(s.Fields)}
+		if !col.isMeta {
 			f := &s.Fields[i]
 			col.name, col.inKey, col.identity = schema.WarehouseName(f.Name), f.Source == schema.FromKey, dimension+"/"+f.Identity()
 		}

@@ -121,7 +121,7 @@ func roundTrip(t *testing.T, dsn string) {
 
 	must(t, in.exec(ctx, "UPDATE "+history+` SET "FLAG" = FALSE`))
 	for _, want := range []uint64{1, 0} {
-		if verdicts, err := replicator.Verify(ctx, replicate.Scope{}, true); err != nil || verdicts[0].Differing != want {
+		if verdicts, err := replicator.Verify(ctx, replicate.Scope{}, true); err != nil || verdicts[0].Err != nil || verdicts[0].Differing != want {
 			t.Fatal(verdicts, err)
 		}
 	}

@@ -70,7 +70,8 @@ func planMigration(t table, types map[string]string, recorded owners) (*migratio
 		case name == "":
 			m.vacate(c.name)
 			m.add(c.name, c)
-			m.full = m.full || slices.Contains(slices.Collect(maps.Values(recorded)), c.identity)
+			// Only a field that is new to the dimension is null in every row.
+			m.full = m.full || c.isMeta || slices.Contains(slices.Collect(maps.Values(recorded)), c.identity)
 		case name != c.name:
 			m.vacate(c.name)
 			m.rename(name, c.name)

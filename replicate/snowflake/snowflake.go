@@ -3,7 +3,7 @@
 // A sync writes Parquet files, PUTs them to a temporary stage and COPYs them into a temporary
 // table for each dimension. One transaction then writes all the tables and moves the checkpoints.
 // A checkpoint moves only from the cursor that was read and under this process's fence, so a sync
-// whose reply was lost is not applied twice, and of two replicators only the newer one writes.
+// whose reply was lost is not applied twice, and of two replicators only one goes on writing.
 package snowflake
 
 import (
@@ -115,6 +115,11 @@ func (s *session) Commit(ctx context.Context) error {
 	return s.transaction(ctx, func() error {
 		for _, delta := range s.staged {
 			name := delta.Cut.Schema.Name
+			if delta.Action == replicate.Incremental {
+				if err := s.checkRows(ctx, s.states[name]); err != nil {
+					return replicate.Blame(name, err)
+				}
+			}
 			for _, statement := range s.states[name].statements(delta) {
 				rows, id, err := s.change(ctx, statement)
 				if delta.Written, delta.QueryID = delta.Written+rows, id; err != nil {
@@ -133,19 +138,26 @@ func (s *session) Commit(ctx context.Context) error {
 }
 
 // Announce runs a statement once, however many dimensions have it, and goes on after one that fails.
-func (s *session) Announce(ctx context.Context, dimensions []string) (err error) {
-	var statements []string
-	for _, name := range dimensions {
-		statements = append(statements, s.config.Dimensions[name].AfterSync...)
-	}
-	statements = append(statements, s.config.AfterSync...)
-	for i, statement := range statements {
-		if !slices.Contains(statements[:i], statement) {
-			err = cmp.Or(err, s.exec(ctx, statement))
+func (s *session) Announce(ctx context.Context, dimensions []string) map[string]error {
+	outcomes, failures := map[string]error{}, map[string]error{}
+	run := func(statements []string) (err error) {
+		for _, statement := range statements {
+			if _, done := outcomes[statement]; !done {
+				outcomes[statement] = s.exec(ctx, statement)
+			}
+			err = cmp.Or(err, outcomes[statement])
 		}
+		if err != nil {
+			return fmt.Errorf("after_sync failed: %w", err)
+		}
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("after_sync failed: %w", err)
+	for _, name := range dimensions {
+		failures[name] = replicate.Blame(name, run(s.config.Dimensions[name].AfterSync))
 	}
-	return nil
+	shared := run(s.config.AfterSync)
+	for _, name := range dimensions {
+		failures[name] = cmp.Or(failures[name], shared)
+	}
+	return failures
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,7 @@ type state struct {
 	store, cursor, fence string
 	owners               map[string]owners // by table
 
+	rows   [2]uint64 // in the layout's tables
 	layout *layout
 	// What it takes to reach the layout:
 	missing    []table
@@ -66,7 +68,10 @@ func (s *session) Inspect(ctx context.Context, cut *engine.Cut, takeOver bool) (
 			held.Drifted = fmt.Sprintf("table %s has %d rows, and the last sync left %d", t.name, counts[i], was)
 		}
 	}
-	s.states[st.dimension] = st
+	if len(st.migrations) > 0 {
+		held.Outdated = "the columns of " + st.migrations[0].table.name + " are not as configured"
+	}
+	s.states[st.dimension], st.rows = st, counts
 	held.Cursor, held.Broken, held.Rows = st.cursor, st.broken, counts[1]
 	return held, nil
 }
@@ -117,8 +122,23 @@ func (s *session) readTables(ctx context.Context, l *layout) (types map[string]m
 		}
 		return t.count()
 	}
-	row, err := s.queryRow(ctx, `SELECT `+count(l.current)+` AS "C", `+count(l.history)+` AS "H"`)
-	return types, [2]uint64{number(row["c"]), number(row["h"])}, err
+	counts, err = s.countRows(ctx, count(l.current), count(l.history))
+	return types, counts, err
+}
+
+func (s *session) countRows(ctx context.Context, current, history string) ([2]uint64, error) {
+	row, err := s.queryRow(ctx, `SELECT `+current+` AS "C", `+history+` AS "H"`)
+	return [2]uint64{number(row["c"]), number(row["h"])}, err
+}
+
+// checkRows precedes a partial write. The checkpoint takes the tables' sizes as it finds them, and
+// would otherwise vouch for what something else did during the upload.
+func (s *session) checkRows(ctx context.Context, st *state) error {
+	rows, err := s.countRows(ctx, st.layout.current.count(), st.layout.history.count())
+	if err == nil && rows != st.rows {
+		return errors.New("something else has added or deleted rows during the sync")
+	}
+	return err
 }
 
 func (st *state) planMigration(t table, types map[string]string) error {

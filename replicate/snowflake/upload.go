@@ -133,11 +133,11 @@ func (u *upload) put() error {
 		return err
 	}
 	rows, err := u.query(u.ctx, put(filepath.ToSlash(u.file.Name())))
-	if err != nil {
-		return err
+	if err == nil && (len(rows) != 1 || rows[0]["status"] != "UPLOADED") {
+		err = errors.New("PUT did not upload the file")
 	}
-	if len(rows) != 1 || rows[0]["status"] != "UPLOADED" {
-		return errors.New("PUT did not upload the file")
+	if err != nil {
+		return replicate.Common(err)
 	}
 	u.writer, u.staged = nil, append(u.staged, filepath.Base(u.file.Name()))
 	return os.Remove(u.file.Name())

@@ -44,6 +44,9 @@ func (s *session) Verify(ctx context.Context, cut *engine.Cut, repair bool) (fou
 		return found, err
 	}
 	return found, s.transaction(ctx, func() error {
+		if err := s.checkRows(ctx, st); err != nil {
+			return err
+		}
 		if err := s.exec(ctx, l.repairs()...); err != nil {
 			return err
 		}

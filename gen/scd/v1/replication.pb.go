@@ -91,7 +91,8 @@ const (
 	State_STATE_UNSPECIFIED State = 0
 	// Suspend was called.
 	State_STATE_SUSPENDED State = 1
-	// The last sync failed. It is tried again, unless the dimension is manual.
+	// The last sync failed, and is tried again unless the dimension is manual. Or Verify has found
+	// what is not yet mended.
 	State_STATE_FAILING State = 2
 	// The lag is past its target, or a sync has been running for longer than that.
 	State_STATE_LAGGING State = 3
@@ -507,7 +508,7 @@ type ReplicationStatus struct {
 	RunningSeconds float64 `protobuf:"fixed64,10,opt,name=running_seconds,json=runningSeconds,proto3" json:"running_seconds,omitempty"`
 	// When the destination was last made or found up to date.
 	SyncedAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=synced_at,json=syncedAt,proto3" json:"synced_at,omitempty"`
-	// Why the last sync failed, if it did.
+	// Why the last sync failed, or what Verify has found.
 	Error string `protobuf:"bytes,12,opt,name=error,proto3" json:"error,omitempty"`
 	// When it is tried again.
 	RetryAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
@@ -973,7 +974,9 @@ type Verdict struct {
 	// Up to 1,000 of those keys. A part that its column cannot hold is null.
 	Keys []*Key `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
 	// What else is wrong, such as a missing table.
-	Problem       string `protobuf:"bytes,8,opt,name=problem,proto3" json:"problem,omitempty"`
+	Problem string `protobuf:"bytes,8,opt,name=problem,proto3" json:"problem,omitempty"`
+	// Why the comparison or the repair failed, if it did.
+	Error         string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1064,6 +1067,13 @@ func (x *Verdict) GetProblem() string {
 	return ""
 }
 
+func (x *Verdict) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
 var File_scd_v1_replication_proto protoreflect.FileDescriptor
 
 const file_scd_v1_replication_proto_rawDesc = "" +
@@ -1135,7 +1145,7 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\vdestination\x18\x02 \x01(\tR\vdestination\x12\x16\n" +
 	"\x06repair\x18\x03 \x01(\bR\x06repair\"=\n" +
 	"\x0eVerifyResponse\x12+\n" +
-	"\bverdicts\x18\x01 \x03(\v2\x0f.scd.v1.VerdictR\bverdicts\"\xf0\x01\n" +
+	"\bverdicts\x18\x01 \x03(\v2\x0f.scd.v1.VerdictR\bverdicts\"\x86\x02\n" +
 	"\aVerdict\x12 \n" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x1c\n" +
 	"\tdimension\x18\x02 \x01(\tR\tdimension\x12\x14\n" +
@@ -1144,7 +1154,8 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\bversions\x18\x05 \x01(\x04R\bversions\x12\x1c\n" +
 	"\tdiffering\x18\x06 \x01(\x04R\tdiffering\x12\x1f\n" +
 	"\x04keys\x18\a \x03(\v2\v.scd.v1.KeyR\x04keys\x12\x18\n" +
-	"\aproblem\x18\b \x01(\tR\aproblem*m\n" +
+	"\aproblem\x18\b \x01(\tR\aproblem\x12\x14\n" +
+	"\x05error\x18\t \x01(\tR\x05error*m\n" +
 	"\x06Action\x12\x16\n" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\x0f\n" +
 	"\vACTION_NONE\x10\x01\x12\x16\n" +
