@@ -152,3 +152,20 @@ func TestSnowflakeKeepsAFailureAfterSyncToItsDimension(t *testing.T) {
 		t.Fatal(r.status("d"), r.status("e"))
 	}
 }
+
+func TestSnowflakeGoesOnWithoutADimensionThatHangsAfterSync(t *testing.T) {
+	const ofD = "ALTER DYNAMIC TABLE of_d REFRESH"
+	r, a := newPair(t, func(c *snowflake.Config) {
+		c.StatementTimeout, c.Dimensions = 2*time.Second, map[string]snowflake.Dimension{"d": {AfterSync: []string{ofD}}}
+	})
+	a.failing(ofD, snowflaketest.Hang)
+	r.background(r.replicator.Run)
+	r.await("d", func(s replicate.Status) bool { return s.Failures > 0 && s.Running > 0 })
+	// In d's round, e would have a sync running whenever d has.
+	r.write("e", row{"2", "2"})
+	r.await("e", func(replicate.Status) bool {
+		both, err := r.replicator.Status(t.Context(), of(""))
+		return err == nil && both[0].Running > 0 && isInStep(both[1])
+	})
+	r.compare("e")
+}

@@ -61,6 +61,7 @@ func TestDestinationsAreChecked(t *testing.T) {
 	t.Setenv("SCD_SNOWFLAKE_TOKEN", "t")
 	const account = "snowflake: {account: a, user: u, warehouse: w, database: d, schema: s, "
 	for text, want := range map[string]string{
+		"parquet: {target_lag: 5s}":                             "dir must be set",
 		"parquet: {dir: a, target_lag: 5}":                      "is not manual, or a duration",
 		"parquet: {dir: a, target_lag: 0s}":                     "above zero",
 		"parquet: {dir: a, dimensions: {d: {refresh: all}}}":    "dimensions: d: refresh",
