@@ -110,6 +110,14 @@ linters:
           files: ["$all", "!**/internal/format/parquet/**"]
           deny:
             - {pkg: github.com/parquet-go, desc: only internal/format/parquet imports parquet-go}
+        iceberg:
+          files: ["$all", "!$test", "!**/replicate/iceberg/**", "!**/test/bench/**"]
+          deny:
+            - {pkg: github.com/apache/iceberg-go, desc: only replicate/iceberg imports iceberg-go}
+        aws:
+          files: ["$all", "!**/internal/objectstore/**"]
+          deny:
+            - {pkg: github.com/aws, desc: only internal/objectstore imports the AWS SDK}
         postgres:
           files: ["$all", "!**/server/internal/postgres/**"]
           deny:

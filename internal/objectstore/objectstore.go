@@ -5,9 +5,48 @@ package objectstore
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"regexp"
+	"strings"
 	"time"
 )
+
+// New returns a Store for the kind of location given, and connects to nothing. The Store takes any location of that
+// kind. S3 needs a scratch folder for large objects on their way up; the default is the system's.
+func New(location string, s3 S3Config, scratch string) (Store, error) {
+	switch scheme := schemeOf(location); {
+	case location == "":
+		return nil, errors.New("the location is empty")
+	case IsFolder(location):
+		return newFolder(location)
+	case isS3(scheme):
+		return newS3(location, s3, scratch)
+	default:
+		return nil, fmt.Errorf("%s:// is not supported: use a folder, or an s3:// URL", scheme)
+	}
+}
+
+// IsFolder reports whether a location is a path, also a relative one, or a file: URL.
+func IsFolder(location string) bool {
+	scheme := schemeOf(location)
+	return scheme == "" || scheme == "file"
+}
+
+// One slash is enough: Hadoop writes file:/a, and s3:/a is a slip that must not become a folder.
+var schemeForm = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]+):/`)
+
+// schemeOf returns a URL's scheme in lower case, or nothing for a path.
+func schemeOf(location string) string {
+	if match := schemeForm.FindStringSubmatch(location); match != nil {
+		return strings.ToLower(match[1])
+	}
+	return ""
+}
+
+// within returns the location of an object, given its name below a folder.
+func within(folder, name string) string { return strings.TrimSuffix(folder, "/") + "/" + name }
 
 // A Store is safe for concurrent use. Whatever it has reported as done survives a power cut.
 // The error for an object that is not there wraps fs.ErrNotExist.
