@@ -66,6 +66,8 @@ type TableState struct {
 	Outdated string
 	// Rows counts the versions in the history table, if Full can be cheaper than Incremental there.
 	Rows uint64
+	// Advice, if set, is something that the operator should know, and that is no failure.
+	Advice string
 }
 
 // An Action is how a sync brings the tables up to date.
@@ -90,6 +92,8 @@ type Delta struct {
 	// Changes are for Incremental.
 	follow.Changes
 	Refresh
+	// Advice is what the status will show. It starts as the TableState's, and Stage or Commit may change it.
+	Advice string
 	// found is the checkpoint that the tables had.
 	found string
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -154,5 +155,40 @@ func TestParquetLeavesAStrangersFileAlone(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(f.dir, "d", "current", "mine.parquet"), []byte("x"), 0o600))
 	if err := r.sync("d"); err == nil || !strings.Contains(err.Error(), "mine.parquet") || len(f.files()) != 3 {
 		t.Fatal(err, f.files())
+	}
+}
+
+func TestParquetAdvisesIcebergWhileSyncsRewriteMostFiles(t *testing.T) {
+	r := newRig(t, newFolder(t))
+	r.define("d", 1, "id int", "a int")
+	r.write("d", manyRows(50_000)...)
+	must(t, r.sync("d"))
+	value := 0
+	// The dimension has 13 parts.
+	advisesAfterRewriting := func(parts int) bool {
+		value++
+		var rows []row
+		for part := range parts {
+			rows = append(rows, row{strconv.Itoa(part*4096 + 100), strconv.Itoa(value)})
+		}
+		r.write("d", rows...)
+		must(t, r.sync("d"))
+		return strings.Contains(r.status("d").Advice, "--iceberg")
+	}
+	if advisesAfterRewriting(7) || advisesAfterRewriting(7) {
+		t.Fatal("the advice came early")
+	}
+	r.restart()
+	if !advisesAfterRewriting(7) {
+		t.Fatal("there is no advice:", r.status("d"))
+	}
+	r.restart()
+	kept := r.status("d").Advice
+	must(t, r.sync("d"))
+	if s := r.status("d"); kept == "" || s.Advice != kept || s.State != replicate.OK {
+		t.Fatalf("a restart kept %q, and a sync of nothing left %+v", kept, s)
+	}
+	if advisesAfterRewriting(6) || advisesAfterRewriting(7) {
+		t.Fatal("the advice outlasts its cause")
 	}
 }

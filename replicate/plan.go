@@ -36,7 +36,8 @@ func (r *round) plan(snapshot *follow.ReadSnapshot, held TableState) (*Delta, er
 	if err != nil {
 		return nil, err
 	}
-	d, mode := &Delta{Snapshot: snapshot, Changes: changes}, r.policyOf(snapshot.Schema.Name).Mode
+	d := &Delta{Snapshot: snapshot, Changes: changes, Advice: held.Advice}
+	mode := r.policyOf(snapshot.Schema.Name).Mode
 	d.Action, d.Reason = Full, cmp.Or(changes.Lost, held.Drifted)
 	switch {
 	case r.request.Full:

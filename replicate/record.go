@@ -48,7 +48,9 @@ func (r *round) recordCommit(ctx context.Context) (changed []string) {
 		rep.syncedBy, rep.preempted = r.attempt, 0
 		r.recordPace(rep, now)
 		r.noteResult(rep.name, delta.Refresh)
-		return moved
+		advised := rep.Advice != delta.Advice
+		rep.Advice = delta.Advice
+		return moved || advised
 	})
 	return changed
 }

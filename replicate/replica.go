@@ -62,7 +62,9 @@ type note struct {
 	// DroppedAt is the erasure mark of the last purge for which the tables were dropped.
 	DroppedAt uint64 `json:"dropped_at,omitempty"`
 	// Damage is what Verify has found, until that is mended.
-	Damage    string    `json:"damage,omitempty"`
+	Damage string `json:"damage,omitempty"`
+	// Advice is the destination's, as of the last sync.
+	Advice    string    `json:"advice,omitempty"`
 	Refreshes []Refresh `json:"refreshes"` // newest first
 	Lags      lags      `json:"lags"`
 }

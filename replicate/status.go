@@ -45,7 +45,9 @@ type Status struct {
 	// Synced is when the destination was last found or made up to date. RetryAt follows a failure.
 	Synced, RetryAt time.Time
 	Error           string
-	Refreshes       []Refresh // newest first
+	// Advice is what the destination wants the operator to know. It has no bearing on the State.
+	Advice    string
+	Refreshes []Refresh // newest first
 	Totals
 }
 
@@ -90,7 +92,7 @@ func (t *target) statusOf(rep *replica, now time.Time) Status {
 	s := Status{
 		Destination: t.Name, Dimension: rep.name, State: OK, Policy: rep.policy, Lag: rep.lag(now), PendingKeys: rep.pending,
 		Synced: rep.Synced, Error: rep.Error, Refreshes: slices.Clone(rep.Refreshes), Totals: rep.totals,
-		Dropping: rep.dropping, Server: t.lease.Server(),
+		Dropping: rep.dropping, Server: t.lease.Server(), Advice: rep.Advice,
 	}
 	s.LagSummary, s.Hours = rep.Lags.summary()
 	if rep.round != nil {

@@ -121,7 +121,7 @@ func (s *replicationService) status(
 			PendingKeys:  st.PendingKeys, RunningSeconds: st.Running.Seconds(), SyncedAt: momentOf(st.Synced), Error: st.Error,
 			RetryAt:    momentOf(st.RetryAt),
 			TotalSyncs: st.Syncs, TotalFailures: st.Failures, TotalRows: st.Rows, Server: st.Server,
-			Dropping: st.Dropping,
+			Dropping: st.Dropping, Advice: st.Advice,
 		}
 		if st.TargetLag != replicate.Manual {
 			m.TargetLagSeconds = new(st.TargetLag.Seconds())

@@ -59,6 +59,8 @@ type manifest struct {
 	// Files has the size of each file, to notice one that was removed, added or cut.
 	Files   map[string]int64 `json:"files"`
 	OpenEnd string           `json:"valid_to_current,omitempty"`
+	// Wasteful counts the latest syncs in a row for which isWasteful held.
+	Wasteful int `json:"wasteful_syncs,omitempty"`
 }
 
 func (d *Destination) openEndText() string {
@@ -74,11 +76,13 @@ type session struct {
 	store  string
 	fence  string // the term's folder, if there is a lease
 	staged []*replicate.Delta
+	// wasteful has the manifest's count for each dimension that was inspected.
+	wasteful map[string]int
 }
 
 // Open implements replicate.Destination.
 func (d *Destination) Open(_ context.Context, identity string) (_ replicate.Session, err error) {
-	s := &session{Destination: d, store: identity}
+	s := &session{Destination: d, store: identity, wasteful: map[string]int{}}
 	if d.term != (store.LeaseTerm{}) {
 		s.fence, err = d.raiseFence()
 	}
@@ -113,7 +117,8 @@ func (s *session) Inspect(
 				"%w: %s is another store's, or damaged. Use another folder, or overwrite them with `scd sync --take-over`",
 				replicate.ErrNotOurs, filepath.Join(dir, checkpointFile))
 	}
-	held := replicate.TableState{Cursor: m.Cursor}
+	s.wasteful[snapshot.Schema.Name] = m.Wasteful
+	held := replicate.TableState{Cursor: m.Cursor, Advice: adviceAfter(m.Wasteful)}
 	if m.Cursor != "" && m.OpenEnd != s.openEndText() {
 		held.Broken = replicate.OpenEndChanged
 	}
@@ -135,12 +140,18 @@ func (s *session) Commit(ctx context.Context) error {
 		if delta.Altered && delta.Action == replicate.Incremental {
 			delta.ShipAll(replicate.Full, "all files of a table must follow the new definition")
 		}
-		var err error
-		delta.Rows, err = s.write(ctx, delta.Snapshot, changedParts(delta), delta.Action != replicate.Incremental)
-		if err != nil {
-			return replicate.Blame(delta.Snapshot.Schema.Name, err)
+		name, parts := delta.Snapshot.Schema.Name, changedParts(delta)
+		if isWasteful(delta, len(parts)) {
+			s.wasteful[name]++
+		} else {
+			s.wasteful[name] = 0
 		}
-		delta.Written = delta.Rows
+		var err error
+		delta.Rows, err = s.write(ctx, delta.Snapshot, parts, delta.Action != replicate.Incremental)
+		if err != nil {
+			return replicate.Blame(name, err)
+		}
+		delta.Written, delta.Advice = delta.Rows, adviceAfter(s.wasteful[name])
 	}
 	return nil
 }

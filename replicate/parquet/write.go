@@ -60,7 +60,9 @@ func (s *session) write(
 	if err != nil {
 		return 0, err
 	}
-	return rows, writeManifest(f, manifest{s.store, snapshot.Cursor, files, s.openEndText()})
+	return rows, writeManifest(f, manifest{
+		s.store, snapshot.Cursor, files, s.openEndText(), s.wasteful[snapshot.Schema.Name],
+	})
 }
 
 func partOf(name string) (part uint64, ok bool) {

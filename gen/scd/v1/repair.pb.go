@@ -443,7 +443,8 @@ func (x *EraseRequest) GetDryRun() bool {
 	return false
 }
 
-// The keys have left the server's files and its Parquet folder. Snowflake follows with its next sync.
+// The keys have left the server's files and its local destinations: the Parquet folder, and Iceberg tables in a
+// folder without a catalog. Any other destination follows with its next sync.
 type EraseResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The erasure's id in the log.

@@ -158,7 +158,7 @@ type SyncRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name, or empty for all.
 	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
-	// The destination's name, parquet or snowflake, or empty for all.
+	// The destination's name, parquet, iceberg or snowflake, or empty for all.
 	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
 	// Look at the destination even if nothing has changed, to notice a table that was dropped or emptied.
 	Check bool `protobuf:"varint,3,opt,name=check,proto3" json:"check,omitempty"`
@@ -378,7 +378,7 @@ type StatusRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name, or empty for all.
 	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
-	// The destination's name, parquet or snowflake, or empty for all.
+	// The destination's name, parquet, iceberg or snowflake, or empty for all.
 	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
 	// How many of the latest refreshes to include, up to 50. The default is 10.
 	Refreshes     *uint32 `protobuf:"varint,3,opt,name=refreshes,proto3,oneof" json:"refreshes,omitempty"`
@@ -734,7 +734,9 @@ type ReplicationStatus struct {
 	// Where several servers share a store, the host and process id of the one that replicates.
 	Server string `protobuf:"bytes,19,opt,name=server,proto3" json:"server,omitempty"`
 	// Set if the dimension was dropped, and the destination has yet to drop its tables.
-	Dropping      bool `protobuf:"varint,20,opt,name=dropping,proto3" json:"dropping,omitempty"`
+	Dropping bool `protobuf:"varint,20,opt,name=dropping,proto3" json:"dropping,omitempty"`
+	// Something about the tables that the operator should know, or empty. It is no failure, and leaves the state alone.
+	Advice        string `protobuf:"bytes,21,opt,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -907,6 +909,13 @@ func (x *ReplicationStatus) GetDropping() bool {
 		return x.Dropping
 	}
 	return false
+}
+
+func (x *ReplicationStatus) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
 }
 
 // The lag during one hour of the clock, or as much of it as has been seen.
@@ -1114,7 +1123,8 @@ type SuspendRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name, or empty for all.
 	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
-	// The destination's name, parquet or snowflake. Empty covers all, and the refresh of derived dimensions too.
+	// The destination's name, parquet, iceberg or snowflake.
+	// Empty covers all, and the refresh of derived dimensions too.
 	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
 	// Cover only the refresh of derived dimensions, and no destination.
 	RefreshOnly   bool `protobuf:"varint,3,opt,name=refresh_only,json=refreshOnly,proto3" json:"refresh_only,omitempty"`
@@ -1178,7 +1188,7 @@ type VerifyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name, or empty for all.
 	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
-	// The destination's name, parquet or snowflake, or empty for all.
+	// The destination's name, parquet, iceberg or snowflake, or empty for all.
 	Destination string `protobuf:"bytes,2,opt,name=destination,proto3" json:"destination,omitempty"`
 	// Mend what differs.
 	Repair        bool `protobuf:"varint,3,opt,name=repair,proto3" json:"repair,omitempty"`
@@ -1584,7 +1594,7 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\x11dead_letter_topic\x18\a \x01(\tR\x0fdeadLetterTopic\x12(\n" +
 	"\x10last_dead_letter\x18\b \x01(\tR\x0elastDeadLetter\x12\x14\n" +
 	"\x05error\x18\t \x01(\tR\x05errorB\x06\n" +
-	"\x04_lag\"\x9d\x06\n" +
+	"\x04_lag\"\xb5\x06\n" +
 	"\x11ReplicationStatus\x12 \n" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x1c\n" +
 	"\tdimension\x18\x02 \x01(\tR\tdimension\x12#\n" +
@@ -1609,7 +1619,8 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"total_rows\x18\x11 \x01(\x04R\ttotalRows\x12%\n" +
 	"\x05hours\x18\x12 \x03(\v2\x0f.scd.v1.LagHourR\x05hours\x12\x16\n" +
 	"\x06server\x18\x13 \x01(\tR\x06server\x12\x1a\n" +
-	"\bdropping\x18\x14 \x01(\bR\bdroppingB\x15\n" +
+	"\bdropping\x18\x14 \x01(\bR\bdropping\x12\x16\n" +
+	"\x06advice\x18\x15 \x01(\tR\x06adviceB\x15\n" +
 	"\x13_target_lag_seconds\"\xb2\x01\n" +
 	"\aLagHour\x120\n" +
 	"\x05start\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12(\n" +

@@ -84,6 +84,7 @@ function destination(visit, s, button) {
     h("span", { class: "row" }, s.destination, stateBadge(s.state)),
     button,
     lastError(s),
+    s.advice && h("p", { class: "past-problem" }, badge("advice", "warn"), " ", s.advice),
     figures,
     period,
     lagChart(s, visit.query.get("period") === "day"),

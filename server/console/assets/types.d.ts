@@ -138,6 +138,7 @@ interface Replication extends Lags {
   synced_at: string | null;
   error: string;
   retry_at: string | null;
+  advice: string;
   refreshes: Refresh[];
   hours: (Lags & { start: string })[];
 }

@@ -28,7 +28,7 @@ func Status(answer *scdv1.StatusResponse, withRefreshes bool) string {
 	t := Table{
 		{"destination", "dimension", "state", "lag", "target", "mean", "max", "within", "pending", "running", "synced"},
 	}
-	var servers, failures string
+	var servers, notes string
 	for i, s := range statuses {
 		destination, dimension := s.GetDestination(), s.GetDimension()
 		if s.GetServer() != "" && (i == 0 || statuses[i-1].GetDestination() != destination) {
@@ -46,16 +46,19 @@ func Status(answer *scdv1.StatusResponse, withRefreshes bool) string {
 			duration(s.GetMeanLagSeconds()), duration(s.GetMaxLagSeconds()), within, s.GetPendingKeys(), running,
 			toSecond(s.GetSyncedAt()))
 		if s.GetDropping() {
-			failures += fmt.Sprintf("\n%s was dropped, and %s has yet to drop its tables\n", dimension, destination)
+			notes += fmt.Sprintf("\n%s was dropped, and %s has yet to drop its tables\n", dimension, destination)
 		}
 		if s.GetError() != "" {
-			failures += fmt.Sprintf("\n%s to %s failed: %s\n", dimension, destination, Text(s.GetError()))
+			notes += fmt.Sprintf("\n%s to %s failed: %s\n", dimension, destination, Text(s.GetError()))
 			if s.GetRetryAt() != nil {
-				failures += "  next try at " + toSecond(s.GetRetryAt()) + "\n"
+				notes += "  next try at " + toSecond(s.GetRetryAt()) + "\n"
 			}
 		}
+		if s.GetAdvice() != "" {
+			notes += fmt.Sprintf("\nadvice for %s in %s: %s\n", dimension, destination, Text(s.GetAdvice()))
+		}
 	}
-	text := t.String() + servers + failures
+	text := t.String() + servers + notes
 	if withRefreshes {
 		text += refreshes(statuses)
 	}
