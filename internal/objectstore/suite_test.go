@@ -90,24 +90,19 @@ func noise(size int) []byte {
 }
 
 func TestStores(t *testing.T) {
-	kinds := map[string]func(*testing.T) (string, objectstore.S3Config){
-		"path": func(t *testing.T) (string, objectstore.S3Config) {
-			return filepath.Join(t.TempDir(), "new", "root"), objectstore.S3Config{}
+	for kind, start := range map[string]func(*testing.T) rig{
+		"path": func(t *testing.T) rig { return newRig(t, filepath.Join(t.TempDir(), "a", "b"), objectstore.S3Config{}) },
+		"file": func(t *testing.T) rig { return newRig(t, "file://"+t.TempDir(), objectstore.S3Config{}) },
+		"s3": func(t *testing.T) rig {
+			root, config := s3test.Start(t)
+			return newRig(t, root, config)
 		},
-		"file": func(t *testing.T) (string, objectstore.S3Config) {
-			return "file://" + t.TempDir(), objectstore.S3Config{}
-		},
-		"s3": func(t *testing.T) (string, objectstore.S3Config) { return s3test.Start(t) },
-	}
-	for kind, start := range kinds {
+	} {
 		for name, test := range map[string]func(rig){
 			"put": testPut, "missing": testMissing, "race": testRace, "create": testCreate, "discard": testDiscard,
 			"list and delete": testListAndDelete, "canceled": testCanceled,
 		} {
-			t.Run(kind+"/"+name, func(t *testing.T) {
-				root, config := start(t)
-				test(newRig(t, root, config))
-			})
+			t.Run(kind+"/"+name, func(t *testing.T) { test(start(t)) })
 		}
 	}
 }
