@@ -88,12 +88,15 @@ func derivedErasure(t *testing.T, r *rig) {
 	r.refresh("string", false, forAllTime(gone, "1"), forAllTime("stays", value))
 	r.refresh("string", true, forAllTime("stays", "3"))
 	must(t, r.replicator.Forget(t.Context(), "d"))
-	if _, local := r.place.(*folder); !local {
+	if !r.place.isLocal() {
 		must(t, r.sync("d"))
 	}
 	r.compare("d")
 	if _, history := r.tables("d"); len(history) != 1 {
 		t.Fatal(history)
+	}
+	if _, keepsOldRows := r.place.(*lake); keepsOldRows {
+		r.wantNoTrace([]string{gone, emptied, value})
 	}
 }
 
@@ -126,7 +129,7 @@ func unavailable(t *testing.T, r *rig) {
 	r.syncAndCompare("d")
 	must(t, r.engine.PurgeResult(t.Context(), "d", ""))
 	must(t, r.replicator.Forget(t.Context(), "d"))
-	if _, local := r.place.(*folder); local && r.place.holds("d") {
+	if r.place.isLocal() && r.place.holds("d") {
 		t.Fatal("the local tables have outlasted Forget")
 	}
 	expectRefusals(replicate.Failing)

@@ -14,6 +14,9 @@ import (
 	"github.com/scd/scd/internal/testutil/filetest"
 )
 
+func (*folder) isLocal() bool  { return true }
+func (*account) isLocal() bool { return false }
+
 func (f *folder) traces(text string) []string { return filetest.Holding(f.t, f.dir, text) }
 
 // Snowflake keeps the statements in its query history.

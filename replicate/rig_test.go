@@ -27,6 +27,7 @@ import (
 
 func TestMain(m *testing.M) {
 	_ = os.Setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
+	_ = os.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	os.Exit(m.Run())
 }
 
@@ -43,6 +44,7 @@ func must(t *testing.T, err error) {
 type place interface {
 	// open returns a destination as a new process would.
 	open() replicate.Destination
+	isLocal() bool
 	// setValidToCurrent applies to the destinations that are opened later.
 	setValidToCurrent(text string)
 	// comments returns those of a table by column, in lower case, and the table's own under "".
@@ -101,9 +103,8 @@ func (r *rig) restart() { r.restartWith(r.place.open()) }
 func (r *rig) restartWith(d replicate.Destination) {
 	var err error
 	r.policy.TargetLag = cmp.Or(r.policy.TargetLag, time.Hour)
-	_, local := r.place.(*folder)
 	r.replicator, err = replicate.New(r.t.Context(), r.engine, quiet,
-		replicate.Target{Name: "test", Destination: d, Policy: r.policy, Local: local})
+		replicate.Target{Name: "test", Destination: d, Policy: r.policy, Local: r.place.isLocal()})
 	must(r.t, err)
 }
 

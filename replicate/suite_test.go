@@ -16,12 +16,26 @@ import (
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/testutil/modeltest"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/replicate"
 )
 
 // TestDestinations is the suite that every destination must pass.
 func TestDestinations(t *testing.T) {
-	for kind, newPlace := range map[string]func(*testing.T) place{"parquet": newFolder, "snowflake": newAccount} {
+	testDestinations(t, map[string]func(*testing.T) place{
+		"parquet": newFolder, "snowflake": newAccount, "iceberg": func(t *testing.T) place { return newLake(t, 2, byPath) },
+	})
+}
+
+func TestSlowDestinations(t *testing.T) {
+	slow.SkipUnlessAsked(t)
+	testDestinations(t, map[string]func(*testing.T) place{
+		"iceberg3": func(t *testing.T) place { return newLake(t, 3, inCatalog) },
+	})
+}
+
+func testDestinations(t *testing.T, places map[string]func(*testing.T) place) {
+	for kind, newPlace := range places {
 		for name, test := range map[string]func(*testing.T, *rig){
 			"EveryType": everyType, "AwkwardNames": awkwardNames, "EmptyTables": emptyTables, "RandomWrites": randomWrites,
 			"AnotherStore": anotherStore, "DefinedAgain": definedAgain, "DroppedTable": droppedTable, "Schedule": schedule,

@@ -1,6 +1,7 @@
 package follow
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -40,6 +41,16 @@ func locate(d *catalog.Dimension, cursor string) (batch, keys uint64, lost strin
 		lost = "the checkpoint is ahead of the store, as after a restore"
 	}
 	return batch, keys, lost, err
+}
+
+// Earlier returns the cursor from which Changed covers the changes since either of two.
+func (s *ReadSnapshot) Earlier(a, b string) (string, error) {
+	batchA, _, lostA, errA := locate(s.d, a)
+	batchB, _, lostB, errB := locate(s.d, b)
+	if lostA != "" || (lostB == "" && batchA <= batchB) {
+		return a, cmp.Or(errA, errB)
+	}
+	return b, cmp.Or(errA, errB)
 }
 
 // Reached returns a cursor for now, and reports whether the dimension has taken in all that it had at an

@@ -17,11 +17,7 @@ import (
 // Read passes on the rows of a file that should have these columns, whoever wrote it. A row is
 // valid until the next. Its errors hold no value.
 func Read(path string, columns []Column, each func([]schema.Value)) (err error) {
-	defer func() {
-		if recover() != nil { // the library does that with some damage
-			err = errors.New("the file is damaged")
-		}
-	}()
+	defer catchDamage(&err)
 	f, err := os.Open(path)
 	if err != nil {
 		return err
@@ -46,9 +42,16 @@ func Read(path string, columns []Column, each func([]schema.Value)) (err error) 
 	return nil
 }
 
+// catchDamage is deferred around calls of the library, which panics on some damage.
+func catchDamage(err *error) {
+	if recover() != nil {
+		*err = errors.New("the file is damaged")
+	}
+}
+
 // isColumn goes by the logical type, which other writers leave out of a plain 64-bit integer.
 func isColumn(f parquet.Field, c Column) bool {
-	want := node(c.Type, true).Type()
+	want := c.leaf(true).Type()
 	return f.Name() == c.Name && f.Leaf() &&
 		(f.Type().String() == want.String() || (c.Type.Kind == schema.Int && f.Type().String() == "INT64"))
 }
@@ -59,11 +62,11 @@ func readRows(rows parquet.Rows, columns []Column, each func([]schema.Value)) er
 	for {
 		n, err := rows.ReadRows(buffer)
 		for _, row := range buffer[:n] {
-			for i, c := range columns {
+			for i := range columns {
 				var cause error
-				values[i], cause = c.Type.Parse(literalOf(c.Type, row[i]))
+				values[i], cause = columns[i].valueOf(row[i])
 				if cause != nil {
-					return fmt.Errorf("a value of column %s %w", quote.Text(c.Name), cause)
+					return cause
 				}
 			}
 			each(values)
@@ -74,6 +77,15 @@ func readRows(rows parquet.Rows, columns []Column, each func([]schema.Value)) er
 			return err
 		}
 	}
+}
+
+// valueOf is the reverse of cell.
+func (c *Column) valueOf(cell parquet.Value) (schema.Value, error) {
+	v, err := c.Type.Parse(literalOf(c.Type, cell))
+	if err != nil {
+		return "", fmt.Errorf("a value of column %s %w", quote.Text(c.Name), err)
+	}
+	return v, nil
 }
 
 func literalOf(t schema.Type, v parquet.Value) schema.Literal {
