@@ -115,7 +115,8 @@ linters:
           deny:
             - {pkg: github.com/apache/iceberg-go, desc: only replicate/iceberg imports iceberg-go}
         aws:
-          files: ["$all", "!**/internal/objectstore/**"]
+          # replicate/iceberg names a type of the SDK, to keep its REST client from the credential chain.
+          files: ["$all", "!**/internal/objectstore/**", "!**/replicate/iceberg/rest.go"]
           deny:
             - {pkg: github.com/aws, desc: only internal/objectstore imports the AWS SDK}
         postgres:

@@ -17,6 +17,11 @@ parquet:
   dir: ../scd-data/parquet
   target_lag: 5s
 
+# iceberg:
+#   warehouse: s3://lake/scd    # or a folder
+#   s3: {region: eu-west-1, credential_chain: true}
+#   target_lag: 1m
+
 # kafka:
 #   brokers: [127.0.0.1:9092]
 #   topics:

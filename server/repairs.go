@@ -67,7 +67,7 @@ func (s *dimensionService) Erase(ctx context.Context, r *scdv1.EraseRequest) (*s
 		}
 	}
 	if err != nil {
-		return nil, syncError(ctx, fmt.Errorf("the keys have left the store, but not yet the Parquet folder: %w", err))
+		return nil, syncError(ctx, fmt.Errorf("the keys have left the store, but not yet a destination's folder: %w", err))
 	}
 	return erasedOf(done), nil
 }

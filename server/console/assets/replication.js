@@ -108,6 +108,8 @@ export async function replication(visit) {
       "This server has no destination",
       "Start it with ",
       code("--parquet DIR"),
+      " or ",
+      code("--iceberg DIR"),
       ", or name a Snowflake account in its config file.",
     );
     fill(

@@ -55,7 +55,7 @@ var choices = map[string][]string{
 	"decimals":      {"base64", "string"},
 	"empty":         {"null", "unchanged"},
 	"null-marker":   {"null", "unchanged"},
-	"destination":   {"parquet", "snowflake"},
+	"destination":   {"parquet", "iceberg", "snowflake"},
 	"tables":        {"drop", "keep"},
 	"log-level":     {"debug", "info", "warn", "error"},
 	"log-format":    {"text", "json"},

@@ -14,7 +14,7 @@ import (
 )
 
 func destinationFlag(cmd *cobra.Command, into *string) {
-	cmd.Flags().StringVar(into, "destination", "", "only this one: parquet or snowflake")
+	cmd.Flags().StringVar(into, "destination", "", "only this one: parquet, iceberg or snowflake")
 }
 
 func newSync() *cobra.Command {

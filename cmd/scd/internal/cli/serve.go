@@ -19,8 +19,8 @@ func newServe() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the service",
-		Example: "  scd serve --data ./scd-data --parquet ./tables\n  scd serve --config scd.yaml\n  scd serve --store " +
-			"mongodb://localhost:27017/scd",
+		Example: "  scd serve --data ./scd-data --parquet ./tables\n  scd serve --iceberg ./lake\n" +
+			"  scd serve --config scd.yaml\n  scd serve --store mongodb://localhost:27017/scd",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := c.Load(cmd.Flags()); err != nil {
 				return err

@@ -48,6 +48,7 @@ type Config struct {
 	Pprof                bool       `yaml:"pprof"`
 
 	Parquet   parquetConfig    `yaml:"parquet"`
+	Iceberg   icebergConfig    `yaml:"iceberg"`
 	Snowflake *snowflakeConfig `yaml:"snowflake"`
 	Kafka     *kafka.Config    `yaml:"kafka"`
 
@@ -80,6 +81,7 @@ func (c *Config) Bind(flags *pflag.FlagSet, data string) {
 	flags.StringVar(&c.HTTP, "http", "127.0.0.1:7080", "the `address` to serve HTTP on")
 	flags.StringVar(&c.Postgres, "postgres", "", "an `address` to serve SQL on, in the PostgreSQL protocol")
 	flags.StringVar(&c.Parquet.Dir, "parquet", "", "replicate to Parquet files in this `folder`")
+	flags.StringVar(&c.Iceberg.Warehouse, "iceberg", "", "replicate to Iceberg tables in this `folder`, or s3:// URL")
 	flags.StringVar(&c.LogLevel, "log-level", "info", "debug, info, warn or error")
 	flags.StringVar(&c.LogFormat, "log-format", "text", "text or json")
 	flags.StringVar(&c.TLS.CertFile, "tls-cert", "", "a `file` with the certificate for every port")
@@ -145,6 +147,7 @@ func (c *Config) read() error {
 	paths := []*string{
 		&c.Data, &c.Parquet.Dir, &c.EncryptionKeyFile, &c.Access, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TLS.ClientCAFile,
 	}
+	paths = append(paths, c.Iceberg.Paths()...)
 	if c.Snowflake != nil {
 		paths = append(paths, c.Snowflake.Paths()...)
 	}

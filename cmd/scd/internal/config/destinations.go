@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"path/filepath"
+	"reflect"
 	"time"
 
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/objectstore"
 	"github.com/scd/scd/replicate"
+	"github.com/scd/scd/replicate/iceberg"
 	"github.com/scd/scd/replicate/parquet"
 	"github.com/scd/scd/replicate/snowflake"
 )
@@ -15,6 +19,12 @@ import (
 type parquetConfig struct {
 	Dir            string `yaml:"dir"`
 	ValidToCurrent string `yaml:"valid_to_current"`
+	policy         `yaml:",inline"`
+	Dimensions     map[string]policy `yaml:"dimensions"`
+}
+
+type icebergConfig struct {
+	iceberg.Config `yaml:",inline"`
 	policy         `yaml:",inline"`
 	Dimensions     map[string]policy `yaml:"dimensions"`
 }
@@ -36,6 +46,8 @@ type policy struct {
 
 const (
 	parquetLag = 5 * time.Second
+	// Each sync adds a snapshot and files, which readers and object stores pay for.
+	icebergLag = time.Minute
 	// A warehouse bills at least a minute each time it wakes.
 	snowflakeLag = 5 * time.Minute
 )
@@ -99,6 +111,15 @@ func (c *Config) Targets(scratch string) (targets []replicate.Target, err error)
 	} else if c.Parquet.policy != (policy{}) || c.Parquet.Dimensions != nil || c.Parquet.ValidToCurrent != "" {
 		return nil, fmt.Errorf("config %s: parquet: dir must be set", c.File)
 	}
+	if !reflect.ValueOf(c.Iceberg).IsZero() {
+		t, err := c.icebergTarget(scratch)
+		if err != nil && c.File == "" {
+			return nil, fmt.Errorf("--iceberg: %w", err)
+		} else if err != nil {
+			return nil, fmt.Errorf("config %s: iceberg: %w", c.File, err)
+		}
+		targets = append(targets, t)
+	}
 	if c.Snowflake != nil {
 		settings, policies := c.Snowflake.split(scratch)
 		t, err := newTarget("snowflake", snowflakeLag, c.Snowflake.policy, policies)
@@ -111,6 +132,59 @@ func (c *Config) Targets(scratch string) (targets []replicate.Target, err error)
 		targets = append(targets, t)
 	}
 	return targets, nil
+}
+
+func (c *Config) icebergTarget(scratch string) (replicate.Target, error) {
+	t, err := newTarget("iceberg", icebergLag, c.Iceberg.policy, c.Iceberg.Dimensions)
+	if err := cmp.Or(err, c.checkWarehouse(scratch)); err != nil {
+		return t, err
+	}
+	settings := c.Iceberg.Config
+	settings.Scratch = scratch
+	tables, err := iceberg.New(settings)
+	if err != nil {
+		return t, err
+	}
+	t.Destination, t.Local = tables, tables.IsLocal()
+	return t, nil
+}
+
+// checkWarehouse refuses a folder in which the Iceberg tables and the server's other files could meet. Each of them
+// names folders after dimensions, or removes files that it does not know.
+func (c *Config) checkWarehouse(scratch string) error {
+	if c.Iceberg.Warehouse == "" || !objectstore.IsFolder(c.Iceberg.Warehouse) {
+		return nil
+	}
+	warehouse := c.Iceberg.Warehouse
+	if path, err := objectstore.Path(warehouse); err == nil {
+		warehouse = path
+	}
+	tables := filepath.Join(warehouse, cmp.Or(c.Iceberg.Namespace, "scd"))
+	switch {
+	case contains(c.StoreDir(), tables) || contains(scratch, tables) || contains(tables, c.Data):
+		return fmt.Errorf("the tables in %s would mix with the store's files in %s: choose another folder", tables, c.Data)
+	case contains(tables, c.Parquet.Dir) || contains(c.Parquet.Dir, warehouse) && contains(warehouse, c.Parquet.Dir):
+		return fmt.Errorf("the tables in %s would mix with the Parquet folder %s: choose another folder",
+			tables, c.Parquet.Dir)
+	}
+	return nil
+}
+
+// contains reports whether inner is the folder outer, or is in it. Neither need exist.
+func contains(outer, inner string) bool {
+	name, err := filepath.Rel(resolve(outer), resolve(inner))
+	return outer != "" && inner != "" && err == nil && filepath.IsLocal(name)
+}
+
+// resolve makes a path absolute, and follows the symbolic links in the part of it that exists.
+func resolve(path string) string {
+	path, _ = filepath.Abs(path)
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	} else if parent := filepath.Dir(path); parent != path {
+		return filepath.Join(resolve(parent), filepath.Base(path))
+	}
+	return path
 }
 
 // split separates the destination's settings from the replicator's.

@@ -14,8 +14,8 @@ import (
 	"github.com/scd/scd/internal/apijson"
 )
 
-const noDestination = "nothing is replicated: the server has no dimension, or no destination (see --parquet and " +
-	"--config of `scd serve`)\n"
+const noDestination = "nothing is replicated: the server has no dimension, or no destination (see --parquet, " +
+	"--iceberg and --config of `scd serve`)\n"
 
 // Status describes each dimension's replication, and then the derived dimensions, the Kafka topics and the scheduled
 // changes.
