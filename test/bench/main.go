@@ -44,7 +44,7 @@ func parts() []part {
 	return []part{
 		{"peers", uniform}, {"skewed", skewed}, {"bulk", bulk}, {"calls", calls}, {"deep", deep}, {"files", files},
 		{"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"large", large}, {"mongodb", mongodb},
-		{"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived},
+		{"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived}, {"iceberg", icebergTables},
 	}
 }
 
