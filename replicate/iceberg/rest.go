@@ -123,8 +123,11 @@ func (d *Destination) call(ctx context.Context, request func(context.Context) er
 	if err == nil {
 		return nil
 	}
+	if errors.Is(err, rest.ErrUnauthorized) || errors.Is(err, rest.ErrOAuthError) {
+		return replicate.Common(fmt.Errorf("cannot sign in to the catalog at %s: %w", d.rest.URL, err))
+	}
 	err = fmt.Errorf("the catalog at %s: %w", d.rest.URL, err)
-	if _, unreached := errors.AsType[*url.Error](err); unreached || errors.Is(err, rest.ErrUnauthorized) {
+	if _, unreached := errors.AsType[*url.Error](err); unreached {
 		return replicate.Common(err)
 	}
 	return err
