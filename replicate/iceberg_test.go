@@ -234,7 +234,7 @@ func TestIcebergErasesAKeyThatRetentionHasRemoved(t *testing.T) {
 	for minutes := 59; minutes > 51; minutes-- {
 		must(t, r.sync("d"))
 		r.now.Set(schema.Time(60-minutes) * anHour * 3 / 4)
-		r.clock = r.now.Now()
+		r.clock = r.engine.Now()
 		r.write("d", row{"0"}) // the log keeps its last batch
 		r.alter(func(d *schema.Definition) { d.Retain = fmt.Sprint(minutes, "m") }) // which runs a pass
 	}
