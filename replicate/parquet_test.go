@@ -175,8 +175,10 @@ func TestParquetAdvisesIcebergWhileSyncsRewriteMostFiles(t *testing.T) {
 		must(t, r.sync("d"))
 		return strings.Contains(r.status("d").Advice, "--iceberg")
 	}
-	if advisesAfterRewriting(7) || advisesAfterRewriting(7) {
-		t.Fatal("the advice came early")
+	for range 2 {
+		if advisesAfterRewriting(7) {
+			t.Fatal("the advice came early")
+		}
 	}
 	r.restart()
 	if !advisesAfterRewriting(7) {

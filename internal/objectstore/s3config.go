@@ -64,7 +64,8 @@ func (c S3Config) check() error {
 		return errors.New("set either keys or credential_chain, not both")
 	case !c.CredentialChain && (!hasID || c.SecretAccessKeyFile == ""):
 		return errors.New("set access_key_id and secret_access_key_file, " +
-			"or set credential_chain: true to use the credentials that the AWS SDK finds")
+			"or set credential_chain: true to use the credentials that the AWS SDK finds " +
+			"(docs/reference/configuration.md describes this section of the config file)")
 	case c.AccessKeyID != "" && c.AccessKeyIDFile != "":
 		return errors.New("set either access_key_id or access_key_id_file, not both")
 	case c.Timeout < 0:
