@@ -248,6 +248,21 @@ func TestIcebergErasesAKeyThatRetentionHasRemoved(t *testing.T) {
 	r.wantNoTrace([]string{key})
 }
 
+// No key of the derived dimension goes, and no version changes with the erasure.
+func TestIcebergErasesASupersededResult(t *testing.T) {
+	t.Parallel()
+	l := newLake(t, 2, byPath)
+	r, value := newRig(t, l), rand.Text()
+	r.defineDerived("string")
+	for i, a := range []string{value, "2", "2"} {
+		r.refresh("string", i == 2, forAllTime("x", a), forAllTime("y", "1"))
+		r.syncAndCompare("d")
+		if left := l.traces(value); (len(left) == 0) != (i == 2) {
+			t.Fatal(i, left)
+		}
+	}
+}
+
 func TestIcebergGoesOnAfterAnotherEnginesCompaction(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, r *rig, l *lake) {
 		l.config.Limits.DeletedRows = 8
