@@ -85,7 +85,10 @@ func startRESTServer(t *testing.T) *restServer {
 			}
 			return http.StatusOK, struct{}{}
 		},
-		"POST /v1/namespaces":           func(*http.Request) (int, any) { s.hasNamespace = true; return http.StatusOK, struct{}{} },
+		"POST /v1/namespaces": func(*http.Request) (int, any) {
+			s.hasNamespace = true
+			return http.StatusOK, struct{}{}
+		},
 		"POST " + namespace + "/tables": s.create,
 		"POST " + one:                   s.commit,
 		"GET " + one:                    s.load,

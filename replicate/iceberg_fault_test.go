@@ -58,7 +58,8 @@ func (c *crash) atEveryStep(r *rig, check func(erased string)) {
 	}
 	r.define("d", 1, "id string", "a int")
 	r.write("d", manyRows(30)...)
-	for step := int64(1); crashes(step); step++ {
+	for step := int64(1); crashes(step); {
+		step++
 	}
 	for step, more := int64(1), true; more; step++ {
 		erased := rand.Text()

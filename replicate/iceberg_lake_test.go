@@ -133,7 +133,8 @@ func (l *lake) tables(s *schema.Schema) (current, history []string) {
 
 // files returns the paths of the files in a folder of the namespace, at any depth.
 func (l *lake) files(folder string) (paths []string) {
-	_ = filepath.WalkDir(filepath.Join(l.config.Warehouse, "scd", folder), func(path string, e fs.DirEntry, _ error) error {
+	top := filepath.Join(l.config.Warehouse, "scd", folder)
+	_ = filepath.WalkDir(top, func(path string, e fs.DirEntry, _ error) error {
 		if e != nil && !e.IsDir() {
 			paths = append(paths, path)
 		}

@@ -208,7 +208,8 @@ func TestIcebergErasesFromEveryFile(t *testing.T) {
 		r.commit("d", change.Change{Op: timeline.Delete, Time: new(r.clock), Values: cells(row{least})})
 		must(t, r.sync("d"))
 		files, _ := l.plan("d")
-		if traces := l.traces(least); !slices.ContainsFunc(traces, func(f string) bool { return filepath.Ext(f) == ".avro" }) {
+		traces := l.traces(least)
+		if !slices.ContainsFunc(traces, func(f string) bool { return filepath.Ext(f) == ".avro" }) {
 			t.Fatal("no manifest has the key:", traces)
 		}
 		r.erase("d", least)
@@ -235,7 +236,7 @@ func TestIcebergErasesAKeyThatRetentionHasRemoved(t *testing.T) {
 		must(t, r.sync("d"))
 		r.now.Set(schema.Time(60-minutes) * anHour * 3 / 4)
 		r.clock = r.engine.Now()
-		r.write("d", row{"0"}) // the log keeps its last batch
+		r.write("d", row{"0"})                                                      // the log keeps its last batch
 		r.alter(func(d *schema.Definition) { d.Retain = fmt.Sprint(minutes, "m") }) // which runs a pass
 	}
 	must(t, r.sync("d"))
@@ -396,7 +397,7 @@ func TestIcebergRefusesBadSettings(t *testing.T) {
 		"keep_snapshots":        func(c *destination.Config) { c.KeepSnapshots = new(0) },
 		"no password":           func(c *destination.Config) { c.Catalog.URL = "https://a:b@127.0.0.1" },
 		"go together":           func(c *destination.Config) { c.Catalog.URL, c.Catalog.ClientID = "http://127.0.0.1", "a" },
-		"token_file":            func(c *destination.Config) { c.Catalog.URL, c.Catalog.TokenFile = "http://127.0.0.1", "no" },
+		"token_file":            func(c *destination.Config) { c.Catalog.URL, c.Catalog.TokenFile = "http://[::1]", "no" },
 	} {
 		config := destination.Config{Warehouse: t.TempDir()}
 		edit(&config)

@@ -9,7 +9,7 @@
 //  1. Its versions that end in March or later go to a new data file (datafile.go).
 //  2. The rows that they replace are found (search.go), and their positions are marked as deleted (deletes.go).
 //  3. Files with many deleted rows are rewritten, and small ones are merged (compact.go).
-//  4. The snapshot's manifests are written (manifest.go). The commit adds the snapshot and expires old ones (commit.go).
+//  4. The snapshot's manifests are written (manifest.go). The commit adds it and expires old ones (commit.go).
 //  5. The files that no snapshot needs any more are deleted (orphans.go).
 //
 // Data files are sorted by key id, which they hold in a column that is not in the table's schema. Readers choose
@@ -62,6 +62,9 @@ var scheme = regexp.MustCompile(`^(file:|[A-Za-z][A-Za-z0-9+.-]+://)`)
 
 func isPath(location string) bool { return !scheme.MatchString(location) }
 
+// DefaultNamespace is the namespace unless the config has another.
+const DefaultNamespace = "scd"
+
 const defaultKeepSnapshots = 50
 
 // A Destination implements replicate.Destination.
@@ -85,7 +88,7 @@ var namespaceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,127}$`)
 // New checks the settings, and connects to nothing.
 func New(c Config) (d *Destination, err error) {
 	d = &Destination{
-		rest: c.Catalog, namespace: cmp.Or(c.Namespace, "scd"), formatVersion: cmp.Or(c.FormatVersion, 2),
+		rest: c.Catalog, namespace: cmp.Or(c.Namespace, DefaultNamespace), formatVersion: cmp.Or(c.FormatVersion, 2),
 		keepSnapshots: *cmp.Or(c.KeepSnapshots, new(defaultKeepSnapshots)), limits: cmp.Or(c.Limits, DefaultLimits),
 	}
 	switch {

@@ -159,7 +159,7 @@ func (c *Config) checkWarehouse(scratch string) error {
 	if path, err := objectstore.Path(warehouse); err == nil {
 		warehouse = path
 	}
-	tables := filepath.Join(warehouse, cmp.Or(c.Iceberg.Namespace, "scd"))
+	tables := filepath.Join(warehouse, cmp.Or(c.Iceberg.Namespace, iceberg.DefaultNamespace))
 	switch {
 	case contains(c.StoreDir(), tables) || contains(scratch, tables) || contains(tables, c.Data):
 		return fmt.Errorf("the tables in %s would mix with the store's files in %s: choose another folder", tables, c.Data)
