@@ -62,14 +62,14 @@ func (e *Engine) BeginSnapshot(ctx context.Context, name string, sweep Sweep, fo
 	}); err != nil {
 		return nil, err
 	}
-	if err := s.extend(sweep.AddColumns); err != nil {
+	if err := s.Extend(sweep.AddColumns); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// extend adds the columns that the schema lacks. The rows so far stay as they are, since they leave out their nulls.
-func (s *Snapshot) extend(columns []schema.Column) error {
+// Extend adds the columns that the schema lacks. The rows so far stay as they are, since they leave out their nulls.
+func (s *Snapshot) Extend(columns []schema.Column) error {
 	extended, err := extend(s.schema, columns)
 	if extended != s.schema {
 		s.schema, s.request.extended = extended, extended
@@ -81,7 +81,7 @@ func (s *Snapshot) extend(columns []schema.Column) error {
 // Add takes rows, of which only Values and Unreadable count. columns are the names that
 // their cells refer to. After an error the snapshot cannot be committed.
 func (s *Snapshot) Add(columns []string, rows []change.Change) error {
-	noRoom := s.extend(change.NewColumns(s.schema, columns, rows))
+	noRoom := s.Extend(change.NewColumns(s.schema, columns, rows))
 	p, r := change.NewParser(s.schema, columns), &s.request
 	p.OmitNulls, p.NoRoom, p.AddsColumns = true, noRoom, len(r.AddColumns) > 0
 	for i := 0; i < len(rows) && r.err == nil; i++ {

@@ -19,8 +19,20 @@ const maxWriteParts = 100
 type Part struct {
 	Dimension string
 	// These are as in Batch.
-	Columns []string
-	Changes []change.Change
+	Columns     []string
+	Changes     []change.Change
+	SkipInvalid bool
+	Sequenced   bool
+	AddColumns  []schema.Column
+	Source
+}
+
+// Batch returns the part as a batch of its own.
+func (p *Part) Batch(labels Labels) *Batch {
+	return &Batch{
+		Labels: labels, Columns: p.Columns, Changes: p.Changes,
+		SkipInvalid: p.SkipInvalid, Sequenced: p.Sequenced, AddColumns: p.AddColumns, Source: p.Source,
+	}
 }
 
 // A queuedPart is a Part on its way to the commit.
@@ -38,8 +50,7 @@ func (e *Engine) Write(ctx context.Context, labels Labels, parts []Part) ([]Rece
 	}
 	queued, parsed := make([]*queuedPart, len(parts)), make([][]change.Parsed, len(parts))
 	for i, part := range parts {
-		batch := &Batch{Labels: labels, Columns: part.Columns, Changes: part.Changes}
-		u, queue, err := e.newUpsert(ctx, part.Dimension, batch)
+		u, queue, err := e.newUpsert(ctx, part.Dimension, part.Batch(labels))
 		if err != nil {
 			return nil, inDimension(part.Dimension, err)
 		}

@@ -238,7 +238,8 @@ func TestChangesFallDueAcrossACrash(t *testing.T) {
 
 func partsOf(a int, names ...string) (parts []Part) {
 	for _, name := range names {
-		parts = append(parts, Part{name, simpleColumns, []change.Change{{Values: set(1, a, 0).Values}}})
+		changes := []change.Change{{Values: set(1, a, 0).Values}}
+		parts = append(parts, Part{Dimension: name, Columns: simpleColumns, Changes: changes})
 	}
 	return parts
 }

@@ -157,7 +157,7 @@ func (b *Binder) Bind(columns []tabular.Column) {
 		case b.deleted == nil && HoldsOperations(s.name):
 			s.unknown = b.NeedsDeleteColumn(s.name)
 		case !b.IgnoreUnknown && !b.Known(s.name) && !Added(renamed) && !b.derived(renamed):
-			s.unknown, s.waits = b.noColumn(renamed), b.IsNew(s.name)
+			s.unknown, s.waits = b.NoColumn(renamed), b.IsNew(s.name)
 		}
 		b.sources = append(b.sources, s)
 	}

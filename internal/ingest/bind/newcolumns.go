@@ -36,8 +36,8 @@ func LacksValue(cell tabular.Cell, nulls []string) bool {
 	return text == "" || text == `\N` || strings.EqualFold(text, "null") || slices.Contains(nulls, cell.Text)
 }
 
-// noColumn is the error for a column that the dimension lacks.
-func (b *Binder) noColumn(name string) error {
+// NoColumn is the error for a column that the dimension lacks.
+func (b *Binder) NoColumn(name string) error {
 	lacks := fmt.Sprintf("dimension %s has no column %s", b.Schema.Name, quote.Text(name))
 	if !b.adds() {
 		ways := "new_columns: add in the definition"

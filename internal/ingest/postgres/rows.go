@@ -1,0 +1,81 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/ingest/source"
+)
+
+// A layout is the columns of a result, or of a table in the log.
+type layout struct {
+	columns []schema.Column
+	types   []*columnType
+}
+
+func (l *layout) add(ctx context.Context, c *Conn, name string, oid uint32, modifier int32) error {
+	t, err := c.typeOf(ctx, oid, modifier)
+	if err == nil {
+		l.columns, l.types = append(l.columns, schema.Column{Name: name, Type: t.Type}), append(l.types, t)
+	}
+	return err
+}
+
+// rows implement source.Rows.
+type rows struct {
+	layout
+	conn   *pgconn.PgConn
+	result *pgconn.ResultReader
+	row    []schema.Literal
+	ended  bool
+}
+
+// Rows runs one statement, with its parameters as text, and streams the result. If that is closed before its end, so
+// is the connection.
+func (c *Conn) Rows(ctx context.Context, statement string, parameters ...string) (source.Rows, error) {
+	described, err := c.PgConn().Prepare(ctx, "", statement, nil)
+	if err != nil {
+		return nil, err
+	}
+	r := &rows{conn: c.PgConn(), row: make([]schema.Literal, len(described.Fields))}
+	for _, f := range described.Fields {
+		if err := r.add(ctx, c, f.Name, f.DataTypeOID, f.TypeModifier); err != nil {
+			return nil, err
+		}
+	}
+	var values [][]byte
+	for _, p := range parameters {
+		values = append(values, []byte(p))
+	}
+	r.result = c.PgConn().ExecParams(ctx, statement, values, nil, nil, nil)
+	if fields := r.result.FieldDescriptions(); fields != nil && !slices.Equal(fields, described.Fields) {
+		r.Close()
+		return nil, errors.New("the columns changed as the query began")
+	}
+	return r, nil
+}
+
+func (r *rows) Columns() []schema.Column { return r.columns }
+
+func (r *rows) Next() ([]schema.Literal, error) {
+	if !r.result.NextRow() {
+		r.ended = true
+		_, err := r.result.Close()
+		return nil, err
+	}
+	for i, text := range r.result.Values() {
+		r.row[i] = r.types[i].literal(text)
+	}
+	return r.row, nil
+}
+
+func (r *rows) Close() {
+	if !r.ended { // the library would read all the rest
+		_ = r.conn.Conn().Close()
+		_, _ = r.result.Close()
+	}
+}
