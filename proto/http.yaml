@@ -88,6 +88,9 @@ http:
       additional_bindings:
         - post: /v1/dimensions:verify
           body: "*"
+    - selector: scd.v1.ReplicationService.RunSource
+      post: /v1/sources/{source}:run
+      body: "*"
     - selector: scd.v1.ReplicationService.Status
       get: /v1/dimensions/{dimension}/status
       additional_bindings:

@@ -442,7 +442,7 @@ type StatusResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One for each destination and dimension.
 	Statuses []*ReplicationStatus `protobuf:"bytes,1,rep,name=statuses,proto3" json:"statuses,omitempty"`
-	// From Status without a destination: one for each Kafka topic that feeds a dimension.
+	// From Status without a destination: one for each source and dimension that it feeds.
 	Sources []*SourceStatus `protobuf:"bytes,2,rep,name=sources,proto3" json:"sources,omitempty"`
 	// From Status without a destination: one for each dimension in which scheduled changes are waiting.
 	Scheduled []*ScheduledChanges `protobuf:"bytes,3,rep,name=scheduled,proto3" json:"scheduled,omitempty"`
@@ -574,27 +574,46 @@ func (x *ScheduledChanges) GetNextDue() *timestamppb.Timestamp {
 	return nil
 }
 
-// How the reading of one topic into one dimension stands.
+// How the reading of one source into one dimension stands.
 type SourceStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The topic's name.
+	// The topic's name, for Kafka.
 	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
 	// The dimension's name.
 	Dimension string `protobuf:"bytes,2,opt,name=dimension,proto3" json:"dimension,omitempty"`
-	// Failing if there is an error, and otherwise starting until the brokers have assigned partitions, and then ok.
+	// Failing if there is an error. Otherwise it is starting until the brokers have assigned partitions, or the tables
+	// have been copied, and then ok.
 	State State `protobuf:"varint,3,opt,name=state,proto3,enum=scd.v1.State" json:"state,omitempty"`
-	// How many messages lie past the committed offsets. Unset if the brokers did not answer within two seconds.
+	// For Kafka: how many messages lie past the committed offsets. Unset if the brokers did not answer within two seconds.
 	Lag *uint64 `protobuf:"varint,4,opt,name=lag,proto3,oneof" json:"lag,omitempty"`
-	// How many messages have been applied since the server started.
+	// How many messages or rows have been applied since the server started.
 	Applied uint64 `protobuf:"varint,5,opt,name=applied,proto3" json:"applied,omitempty"`
-	// How many have gone to the dead-letter topic since then.
+	// How many have been put aside as dead letters since then.
 	DeadLetters uint64 `protobuf:"varint,6,opt,name=dead_letters,json=deadLetters,proto3" json:"dead_letters,omitempty"`
-	// That topic's name.
+	// The topic that has the dead letters, for Kafka.
 	DeadLetterTopic string `protobuf:"bytes,7,opt,name=dead_letter_topic,json=deadLetterTopic,proto3" json:"dead_letter_topic,omitempty"`
-	// Why the last of them went there.
+	// Why the last dead letter could not be applied.
 	LastDeadLetter string `protobuf:"bytes,8,opt,name=last_dead_letter,json=lastDeadLetter,proto3" json:"last_dead_letter,omitempty"`
 	// What keeps it from going on. It tries again by itself.
-	Error         string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,9,opt,name=error,proto3" json:"error,omitempty"`
+	// The kind of source: kafka, postgres for a database's log, or query.
+	Kind string `protobuf:"bytes,10,opt,name=kind,proto3" json:"kind,omitempty"`
+	// The source's name. For Kafka it is the topic's.
+	Name string `protobuf:"bytes,11,opt,name=name,proto3" json:"name,omitempty"`
+	// For a log: how far the dimension is behind the database. Unset if that is not known.
+	LagSeconds *float64 `protobuf:"fixed64,12,opt,name=lag_seconds,json=lagSeconds,proto3,oneof" json:"lag_seconds,omitempty"`
+	// For a log: how much of it the database keeps for this source. Unset if that is not known.
+	HeldLogBytes *uint64 `protobuf:"varint,13,opt,name=held_log_bytes,json=heldLogBytes,proto3,oneof" json:"held_log_bytes,omitempty"`
+	// What to know or do that is no failure, such as what a starting source is busy with.
+	Advice string `protobuf:"bytes,14,opt,name=advice,proto3" json:"advice,omitempty"`
+	// The dimension that has the dead letters, for a log that puts them aside.
+	DeadLetterDimension string `protobuf:"bytes,15,opt,name=dead_letter_dimension,json=deadLetterDimension,proto3" json:"dead_letter_dimension,omitempty"`
+	// The latest run of a query, or copy of a log's table.
+	LastRun *SourceRun `protobuf:"bytes,16,opt,name=last_run,json=lastRun,proto3" json:"last_run,omitempty"`
+	// When a query runs next.
+	NextRunAt *timestamppb.Timestamp `protobuf:"bytes,17,opt,name=next_run_at,json=nextRunAt,proto3" json:"next_run_at,omitempty"`
+	// On a shared store, the host and process that read a log or run a query.
+	Server        string `protobuf:"bytes,18,opt,name=server,proto3" json:"server,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +711,297 @@ func (x *SourceStatus) GetError() string {
 	return ""
 }
 
+func (x *SourceStatus) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetLagSeconds() float64 {
+	if x != nil && x.LagSeconds != nil {
+		return *x.LagSeconds
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetHeldLogBytes() uint64 {
+	if x != nil && x.HeldLogBytes != nil {
+		return *x.HeldLogBytes
+	}
+	return 0
+}
+
+func (x *SourceStatus) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetDeadLetterDimension() string {
+	if x != nil {
+		return x.DeadLetterDimension
+	}
+	return ""
+}
+
+func (x *SourceStatus) GetLastRun() *SourceRun {
+	if x != nil {
+		return x.LastRun
+	}
+	return nil
+}
+
+func (x *SourceStatus) GetNextRunAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextRunAt
+	}
+	return nil
+}
+
+func (x *SourceStatus) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+// One run of a scheduled query, or one copy of the tables of a log.
+type SourceRun struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it started.
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// How long it took.
+	DurationSeconds float64 `protobuf:"fixed64,2,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
+	// Whether it fetched every row, as a snapshot. Otherwise it was incremental.
+	Full bool `protobuf:"varint,3,opt,name=full,proto3" json:"full,omitempty"`
+	// The tag of its batches.
+	Tag string `protobuf:"bytes,4,opt,name=tag,proto3" json:"tag,omitempty"`
+	// How many rows it fetched.
+	Rows uint64 `protobuf:"varint,5,opt,name=rows,proto3" json:"rows,omitempty"`
+	// For a full run: how many keys it inserted.
+	Inserted uint64 `protobuf:"varint,6,opt,name=inserted,proto3" json:"inserted,omitempty"`
+	// For a full run: how many keys it updated.
+	Updated uint64 `protobuf:"varint,7,opt,name=updated,proto3" json:"updated,omitempty"`
+	// For a full run: how many keys it deleted.
+	Deleted uint64 `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// For an incremental run: how many rows it wrote. The others had been fetched before.
+	Accepted uint64 `protobuf:"varint,9,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// Why it failed, if it did.
+	Error         string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SourceRun) Reset() {
+	*x = SourceRun{}
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SourceRun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SourceRun) ProtoMessage() {}
+
+func (x *SourceRun) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SourceRun.ProtoReflect.Descriptor instead.
+func (*SourceRun) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *SourceRun) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *SourceRun) GetDurationSeconds() float64 {
+	if x != nil {
+		return x.DurationSeconds
+	}
+	return 0
+}
+
+func (x *SourceRun) GetFull() bool {
+	if x != nil {
+		return x.Full
+	}
+	return false
+}
+
+func (x *SourceRun) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *SourceRun) GetRows() uint64 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *SourceRun) GetInserted() uint64 {
+	if x != nil {
+		return x.Inserted
+	}
+	return 0
+}
+
+func (x *SourceRun) GetUpdated() uint64 {
+	if x != nil {
+		return x.Updated
+	}
+	return 0
+}
+
+func (x *SourceRun) GetDeleted() uint64 {
+	if x != nil {
+		return x.Deleted
+	}
+	return 0
+}
+
+func (x *SourceRun) GetAccepted() uint64 {
+	if x != nil {
+		return x.Accepted
+	}
+	return 0
+}
+
+func (x *SourceRun) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+// Asks a source to run now.
+type RunSourceRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The source's name.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// Allow a snapshot that is empty, or deletes most rows. For a log, also skip the changes that are left in it.
+	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunSourceRequest) Reset() {
+	*x = RunSourceRequest{}
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunSourceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunSourceRequest) ProtoMessage() {}
+
+func (x *RunSourceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunSourceRequest.ProtoReflect.Descriptor instead.
+func (*RunSourceRequest) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RunSourceRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *RunSourceRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// What the source did.
+type RunSourceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The run, which has succeeded.
+	Run           *SourceRun `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunSourceResponse) Reset() {
+	*x = RunSourceResponse{}
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunSourceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunSourceResponse) ProtoMessage() {}
+
+func (x *RunSourceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunSourceResponse.ProtoReflect.Descriptor instead.
+func (*RunSourceResponse) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RunSourceResponse) GetRun() *SourceRun {
+	if x != nil {
+		return x.Run
+	}
+	return nil
+}
+
 // How one dimension stands in one destination.
 type ReplicationStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -743,7 +1053,7 @@ type ReplicationStatus struct {
 
 func (x *ReplicationStatus) Reset() {
 	*x = ReplicationStatus{}
-	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +1065,7 @@ func (x *ReplicationStatus) String() string {
 func (*ReplicationStatus) ProtoMessage() {}
 
 func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +1078,7 @@ func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicationStatus.ProtoReflect.Descriptor instead.
 func (*ReplicationStatus) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ReplicationStatus) GetDestination() string {
@@ -935,7 +1245,7 @@ type LagHour struct {
 
 func (x *LagHour) Reset() {
 	*x = LagHour{}
-	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	mi := &file_scd_v1_replication_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -947,7 +1257,7 @@ func (x *LagHour) String() string {
 func (*LagHour) ProtoMessage() {}
 
 func (x *LagHour) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	mi := &file_scd_v1_replication_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -960,7 +1270,7 @@ func (x *LagHour) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LagHour.ProtoReflect.Descriptor instead.
 func (*LagHour) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LagHour) GetStart() *timestamppb.Timestamp {
@@ -1020,7 +1330,7 @@ type Refresh struct {
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	mi := &file_scd_v1_replication_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1342,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	mi := &file_scd_v1_replication_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1355,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Refresh) GetStartedAt() *timestamppb.Timestamp {
@@ -1134,7 +1444,7 @@ type SuspendRequest struct {
 
 func (x *SuspendRequest) Reset() {
 	*x = SuspendRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	mi := &file_scd_v1_replication_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1456,7 @@ func (x *SuspendRequest) String() string {
 func (*SuspendRequest) ProtoMessage() {}
 
 func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	mi := &file_scd_v1_replication_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1469,7 @@ func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendRequest.ProtoReflect.Descriptor instead.
 func (*SuspendRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SuspendRequest) GetDimension() string {
@@ -1198,7 +1508,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[11]
+	mi := &file_scd_v1_replication_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1520,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[11]
+	mi := &file_scd_v1_replication_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1533,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{11}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *VerifyRequest) GetDimension() string {
@@ -1262,7 +1572,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_scd_v1_replication_proto_msgTypes[12]
+	mi := &file_scd_v1_replication_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1584,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[12]
+	mi := &file_scd_v1_replication_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1597,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{12}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *VerifyResponse) GetVerdicts() []*Verdict {
@@ -1326,7 +1636,7 @@ type SharedIds struct {
 
 func (x *SharedIds) Reset() {
 	*x = SharedIds{}
-	mi := &file_scd_v1_replication_proto_msgTypes[13]
+	mi := &file_scd_v1_replication_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +1648,7 @@ func (x *SharedIds) String() string {
 func (*SharedIds) ProtoMessage() {}
 
 func (x *SharedIds) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[13]
+	mi := &file_scd_v1_replication_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +1661,7 @@ func (x *SharedIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedIds.ProtoReflect.Descriptor instead.
 func (*SharedIds) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{13}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SharedIds) GetDimension() string {
@@ -1388,7 +1698,7 @@ type SharedId struct {
 
 func (x *SharedId) Reset() {
 	*x = SharedId{}
-	mi := &file_scd_v1_replication_proto_msgTypes[14]
+	mi := &file_scd_v1_replication_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1710,7 @@ func (x *SharedId) String() string {
 func (*SharedId) ProtoMessage() {}
 
 func (x *SharedId) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[14]
+	mi := &file_scd_v1_replication_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1723,7 @@ func (x *SharedId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedId.ProtoReflect.Descriptor instead.
 func (*SharedId) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{14}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SharedId) GetVersionId() string {
@@ -1457,7 +1767,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_scd_v1_replication_proto_msgTypes[15]
+	mi := &file_scd_v1_replication_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1779,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[15]
+	mi := &file_scd_v1_replication_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1792,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{15}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Verdict) GetDestination() string {
@@ -1583,7 +1893,7 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\x10ScheduledChanges\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\x04R\awaiting\x125\n" +
-	"\bnext_due\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\anextDue\"\xaf\x02\n" +
+	"\bnext_due\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\anextDue\"\x99\x05\n" +
 	"\fSourceStatus\x12\x14\n" +
 	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
 	"\tdimension\x18\x02 \x01(\tR\tdimension\x12#\n" +
@@ -1593,8 +1903,39 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\fdead_letters\x18\x06 \x01(\x04R\vdeadLetters\x12*\n" +
 	"\x11dead_letter_topic\x18\a \x01(\tR\x0fdeadLetterTopic\x12(\n" +
 	"\x10last_dead_letter\x18\b \x01(\tR\x0elastDeadLetter\x12\x14\n" +
-	"\x05error\x18\t \x01(\tR\x05errorB\x06\n" +
-	"\x04_lag\"\xb5\x06\n" +
+	"\x05error\x18\t \x01(\tR\x05error\x12\x12\n" +
+	"\x04kind\x18\n" +
+	" \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\v \x01(\tR\x04name\x12$\n" +
+	"\vlag_seconds\x18\f \x01(\x01H\x01R\n" +
+	"lagSeconds\x88\x01\x01\x12)\n" +
+	"\x0eheld_log_bytes\x18\r \x01(\x04H\x02R\fheldLogBytes\x88\x01\x01\x12\x16\n" +
+	"\x06advice\x18\x0e \x01(\tR\x06advice\x122\n" +
+	"\x15dead_letter_dimension\x18\x0f \x01(\tR\x13deadLetterDimension\x12,\n" +
+	"\blast_run\x18\x10 \x01(\v2\x11.scd.v1.SourceRunR\alastRun\x12:\n" +
+	"\vnext_run_at\x18\x11 \x01(\v2\x1a.google.protobuf.TimestampR\tnextRunAt\x12\x16\n" +
+	"\x06server\x18\x12 \x01(\tR\x06serverB\x06\n" +
+	"\x04_lagB\x0e\n" +
+	"\f_lag_secondsB\x11\n" +
+	"\x0f_held_log_bytes\"\xad\x02\n" +
+	"\tSourceRun\x129\n" +
+	"\n" +
+	"started_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12)\n" +
+	"\x10duration_seconds\x18\x02 \x01(\x01R\x0fdurationSeconds\x12\x12\n" +
+	"\x04full\x18\x03 \x01(\bR\x04full\x12\x10\n" +
+	"\x03tag\x18\x04 \x01(\tR\x03tag\x12\x12\n" +
+	"\x04rows\x18\x05 \x01(\x04R\x04rows\x12\x1a\n" +
+	"\binserted\x18\x06 \x01(\x04R\binserted\x12\x18\n" +
+	"\aupdated\x18\a \x01(\x04R\aupdated\x12\x18\n" +
+	"\adeleted\x18\b \x01(\x04R\adeleted\x12\x1a\n" +
+	"\baccepted\x18\t \x01(\x04R\baccepted\x12\x14\n" +
+	"\x05error\x18\n" +
+	" \x01(\tR\x05error\"@\n" +
+	"\x10RunSourceRequest\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x14\n" +
+	"\x05force\x18\x02 \x01(\bR\x05force\"8\n" +
+	"\x11RunSourceResponse\x12#\n" +
+	"\x03run\x18\x01 \x01(\v2\x11.scd.v1.SourceRunR\x03run\"\xb5\x06\n" +
 	"\x11ReplicationStatus\x12 \n" +
 	"\vdestination\x18\x01 \x01(\tR\vdestination\x12\x1c\n" +
 	"\tdimension\x18\x02 \x01(\tR\tdimension\x12#\n" +
@@ -1685,13 +2026,14 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\rSTATE_LAGGING\x10\x03\x12\x10\n" +
 	"\fSTATE_MANUAL\x10\x04\x12\x12\n" +
 	"\x0eSTATE_STARTING\x10\x05\x12\f\n" +
-	"\bSTATE_OK\x10\x062\xae\x02\n" +
+	"\bSTATE_OK\x10\x062\xf0\x02\n" +
 	"\x12ReplicationService\x121\n" +
 	"\x04Sync\x12\x13.scd.v1.SyncRequest\x1a\x14.scd.v1.SyncResponse\x127\n" +
 	"\x06Status\x12\x15.scd.v1.StatusRequest\x1a\x16.scd.v1.StatusResponse\x129\n" +
 	"\aSuspend\x12\x16.scd.v1.SuspendRequest\x1a\x16.scd.v1.StatusResponse\x128\n" +
 	"\x06Resume\x12\x16.scd.v1.SuspendRequest\x1a\x16.scd.v1.StatusResponse\x127\n" +
-	"\x06Verify\x12\x15.scd.v1.VerifyRequest\x1a\x16.scd.v1.VerifyResponseB/Z-github.com/scd/scd/gen/scd/v1;scdv1b\x06proto3"
+	"\x06Verify\x12\x15.scd.v1.VerifyRequest\x1a\x16.scd.v1.VerifyResponse\x12@\n" +
+	"\tRunSource\x12\x18.scd.v1.RunSourceRequest\x1a\x19.scd.v1.RunSourceResponseB/Z-github.com/scd/scd/gen/scd/v1;scdv1b\x06proto3"
 
 var (
 	file_scd_v1_replication_proto_rawDescOnce sync.Once
@@ -1706,7 +2048,7 @@ func file_scd_v1_replication_proto_rawDescGZIP() []byte {
 }
 
 var file_scd_v1_replication_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_scd_v1_replication_proto_goTypes = []any{
 	(Action)(0),                   // 0: scd.v1.Action
 	(State)(0),                    // 1: scd.v1.State
@@ -1717,57 +2059,66 @@ var file_scd_v1_replication_proto_goTypes = []any{
 	(*StatusResponse)(nil),        // 6: scd.v1.StatusResponse
 	(*ScheduledChanges)(nil),      // 7: scd.v1.ScheduledChanges
 	(*SourceStatus)(nil),          // 8: scd.v1.SourceStatus
-	(*ReplicationStatus)(nil),     // 9: scd.v1.ReplicationStatus
-	(*LagHour)(nil),               // 10: scd.v1.LagHour
-	(*Refresh)(nil),               // 11: scd.v1.Refresh
-	(*SuspendRequest)(nil),        // 12: scd.v1.SuspendRequest
-	(*VerifyRequest)(nil),         // 13: scd.v1.VerifyRequest
-	(*VerifyResponse)(nil),        // 14: scd.v1.VerifyResponse
-	(*SharedIds)(nil),             // 15: scd.v1.SharedIds
-	(*SharedId)(nil),              // 16: scd.v1.SharedId
-	(*Verdict)(nil),               // 17: scd.v1.Verdict
-	(*DerivedStatus)(nil),         // 18: scd.v1.DerivedStatus
-	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
-	(*Key)(nil),                   // 20: scd.v1.Key
+	(*SourceRun)(nil),             // 9: scd.v1.SourceRun
+	(*RunSourceRequest)(nil),      // 10: scd.v1.RunSourceRequest
+	(*RunSourceResponse)(nil),     // 11: scd.v1.RunSourceResponse
+	(*ReplicationStatus)(nil),     // 12: scd.v1.ReplicationStatus
+	(*LagHour)(nil),               // 13: scd.v1.LagHour
+	(*Refresh)(nil),               // 14: scd.v1.Refresh
+	(*SuspendRequest)(nil),        // 15: scd.v1.SuspendRequest
+	(*VerifyRequest)(nil),         // 16: scd.v1.VerifyRequest
+	(*VerifyResponse)(nil),        // 17: scd.v1.VerifyResponse
+	(*SharedIds)(nil),             // 18: scd.v1.SharedIds
+	(*SharedId)(nil),              // 19: scd.v1.SharedId
+	(*Verdict)(nil),               // 20: scd.v1.Verdict
+	(*DerivedStatus)(nil),         // 21: scd.v1.DerivedStatus
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Key)(nil),                   // 23: scd.v1.Key
 }
 var file_scd_v1_replication_proto_depIdxs = []int32{
 	4,  // 0: scd.v1.SyncResponse.results:type_name -> scd.v1.SyncResult
 	0,  // 1: scd.v1.SyncResult.action:type_name -> scd.v1.Action
-	9,  // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
+	12, // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
 	8,  // 3: scd.v1.StatusResponse.sources:type_name -> scd.v1.SourceStatus
 	7,  // 4: scd.v1.StatusResponse.scheduled:type_name -> scd.v1.ScheduledChanges
-	18, // 5: scd.v1.StatusResponse.derived:type_name -> scd.v1.DerivedStatus
-	19, // 6: scd.v1.ScheduledChanges.next_due:type_name -> google.protobuf.Timestamp
+	21, // 5: scd.v1.StatusResponse.derived:type_name -> scd.v1.DerivedStatus
+	22, // 6: scd.v1.ScheduledChanges.next_due:type_name -> google.protobuf.Timestamp
 	1,  // 7: scd.v1.SourceStatus.state:type_name -> scd.v1.State
-	1,  // 8: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
-	19, // 9: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
-	19, // 10: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
-	11, // 11: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
-	10, // 12: scd.v1.ReplicationStatus.hours:type_name -> scd.v1.LagHour
-	19, // 13: scd.v1.LagHour.start:type_name -> google.protobuf.Timestamp
-	19, // 14: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
-	0,  // 15: scd.v1.Refresh.action:type_name -> scd.v1.Action
-	17, // 16: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
-	15, // 17: scd.v1.VerifyResponse.shared_ids:type_name -> scd.v1.SharedIds
-	17, // 18: scd.v1.VerifyResponse.derived:type_name -> scd.v1.Verdict
-	16, // 19: scd.v1.SharedIds.ids:type_name -> scd.v1.SharedId
-	20, // 20: scd.v1.SharedId.keys:type_name -> scd.v1.Key
-	20, // 21: scd.v1.Verdict.keys:type_name -> scd.v1.Key
-	2,  // 22: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
-	5,  // 23: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
-	12, // 24: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
-	12, // 25: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
-	13, // 26: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
-	3,  // 27: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
-	6,  // 28: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
-	6,  // 29: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
-	6,  // 30: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
-	14, // 31: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
-	27, // [27:32] is the sub-list for method output_type
-	22, // [22:27] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	9,  // 8: scd.v1.SourceStatus.last_run:type_name -> scd.v1.SourceRun
+	22, // 9: scd.v1.SourceStatus.next_run_at:type_name -> google.protobuf.Timestamp
+	22, // 10: scd.v1.SourceRun.started_at:type_name -> google.protobuf.Timestamp
+	9,  // 11: scd.v1.RunSourceResponse.run:type_name -> scd.v1.SourceRun
+	1,  // 12: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
+	22, // 13: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
+	22, // 14: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
+	14, // 15: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
+	13, // 16: scd.v1.ReplicationStatus.hours:type_name -> scd.v1.LagHour
+	22, // 17: scd.v1.LagHour.start:type_name -> google.protobuf.Timestamp
+	22, // 18: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
+	0,  // 19: scd.v1.Refresh.action:type_name -> scd.v1.Action
+	20, // 20: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
+	18, // 21: scd.v1.VerifyResponse.shared_ids:type_name -> scd.v1.SharedIds
+	20, // 22: scd.v1.VerifyResponse.derived:type_name -> scd.v1.Verdict
+	19, // 23: scd.v1.SharedIds.ids:type_name -> scd.v1.SharedId
+	23, // 24: scd.v1.SharedId.keys:type_name -> scd.v1.Key
+	23, // 25: scd.v1.Verdict.keys:type_name -> scd.v1.Key
+	2,  // 26: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
+	5,  // 27: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
+	15, // 28: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
+	15, // 29: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
+	16, // 30: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
+	10, // 31: scd.v1.ReplicationService.RunSource:input_type -> scd.v1.RunSourceRequest
+	3,  // 32: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
+	6,  // 33: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
+	6,  // 34: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
+	6,  // 35: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
+	17, // 36: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
+	11, // 37: scd.v1.ReplicationService.RunSource:output_type -> scd.v1.RunSourceResponse
+	32, // [32:38] is the sub-list for method output_type
+	26, // [26:32] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_replication_proto_init() }
@@ -1779,14 +2130,14 @@ func file_scd_v1_replication_proto_init() {
 	file_scd_v1_value_proto_init()
 	file_scd_v1_replication_proto_msgTypes[3].OneofWrappers = []any{}
 	file_scd_v1_replication_proto_msgTypes[6].OneofWrappers = []any{}
-	file_scd_v1_replication_proto_msgTypes[7].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scd_v1_replication_proto_rawDesc), len(file_scd_v1_replication_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -509,6 +509,63 @@ func local_request_ReplicationService_Verify_1(ctx context.Context, marshaler ru
 	return msg, metadata, err
 }
 
+func request_ReplicationService_RunSource_0(ctx context.Context, marshaler runtime.Marshaler, client ReplicationServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq RunSourceRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	dec := marshaler.NewDecoder(req.Body)
+	if err := dec.Decode(&protoReq); err != nil && !errors.Is(err, io.EOF) {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if td, ok := dec.(interface{ Token() (json.Token, error) }); ok {
+		if _, err := td.Token(); !errors.Is(err, io.EOF) {
+			return nil, metadata, status.Error(codes.InvalidArgument, "unexpected data after request body")
+		}
+	}
+	val, ok := pathParams["source"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "source")
+	}
+	protoReq.Source, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "source", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	msg, err := client.RunSource(ctx, &protoReq, grpc.Header(&metadata.HeaderMD), grpc.Trailer(&metadata.TrailerMD))
+	return msg, metadata, err
+}
+
+func local_request_ReplicationService_RunSource_0(ctx context.Context, marshaler runtime.Marshaler, server ReplicationServiceServer, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
+	var (
+		protoReq RunSourceRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	dec := marshaler.NewDecoder(req.Body)
+	if err := dec.Decode(&protoReq); err != nil && !errors.Is(err, io.EOF) {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if td, ok := dec.(interface{ Token() (json.Token, error) }); ok {
+		if _, err := td.Token(); !errors.Is(err, io.EOF) {
+			return nil, metadata, status.Error(codes.InvalidArgument, "unexpected data after request body")
+		}
+	}
+	val, ok := pathParams["source"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "source")
+	}
+	protoReq.Source, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "source", err)
+	}
+	msg, err := server.RunSource(ctx, &protoReq)
+	return msg, metadata, err
+}
+
 // RegisterReplicationServiceHandlerServer registers the http handlers for service ReplicationService to "mux".
 // UnaryRPC     :call ReplicationServiceServer directly.
 // StreamingRPC :currently unsupported pending https://github.com/grpc/grpc-go/issues/906.
@@ -714,6 +771,26 @@ func RegisterReplicationServiceHandlerServer(ctx context.Context, mux *runtime.S
 			return
 		}
 		forward_ReplicationService_Verify_1(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
+	mux.Handle(http.MethodPost, pattern_ReplicationService_RunSource_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		var stream runtime.ServerTransportStream
+		ctx = grpc.NewContextWithServerTransportStream(ctx, &stream)
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateIncomingContext(ctx, mux, req, "/scd.v1.ReplicationService/RunSource", runtime.WithHTTPPathPattern("/v1/sources/{source}:run"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := local_request_ReplicationService_RunSource_0(annotatedContext, inboundMarshaler, server, req, pathParams)
+		md.HeaderMD, md.TrailerMD = metadata.Join(md.HeaderMD, stream.Header()), metadata.Join(md.TrailerMD, stream.Trailer())
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_ReplicationService_RunSource_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
 
 	return nil
@@ -925,31 +1002,50 @@ func RegisterReplicationServiceHandlerClient(ctx context.Context, mux *runtime.S
 		}
 		forward_ReplicationService_Verify_1(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodPost, pattern_ReplicationService_RunSource_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/scd.v1.ReplicationService/RunSource", runtime.WithHTTPPathPattern("/v1/sources/{source}:run"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_ReplicationService_RunSource_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_ReplicationService_RunSource_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
+	})
 	return nil
 }
 
 var (
-	pattern_ReplicationService_Sync_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "sync"))
-	pattern_ReplicationService_Sync_1    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "sync"))
-	pattern_ReplicationService_Status_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "status"}, ""))
-	pattern_ReplicationService_Status_1  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "status"}, ""))
-	pattern_ReplicationService_Suspend_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "suspend"))
-	pattern_ReplicationService_Suspend_1 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "suspend"))
-	pattern_ReplicationService_Resume_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "resume"))
-	pattern_ReplicationService_Resume_1  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "resume"))
-	pattern_ReplicationService_Verify_0  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "verify"))
-	pattern_ReplicationService_Verify_1  = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "verify"))
+	pattern_ReplicationService_Sync_0      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "sync"))
+	pattern_ReplicationService_Sync_1      = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "sync"))
+	pattern_ReplicationService_Status_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "status"}, ""))
+	pattern_ReplicationService_Status_1    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "status"}, ""))
+	pattern_ReplicationService_Suspend_0   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "suspend"))
+	pattern_ReplicationService_Suspend_1   = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "suspend"))
+	pattern_ReplicationService_Resume_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "resume"))
+	pattern_ReplicationService_Resume_1    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "resume"))
+	pattern_ReplicationService_Verify_0    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "dimensions", "dimension"}, "verify"))
+	pattern_ReplicationService_Verify_1    = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1}, []string{"v1", "dimensions"}, "verify"))
+	pattern_ReplicationService_RunSource_0 = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2}, []string{"v1", "sources", "source"}, "run"))
 )
 
 var (
-	forward_ReplicationService_Sync_0    = runtime.ForwardResponseMessage
-	forward_ReplicationService_Sync_1    = runtime.ForwardResponseMessage
-	forward_ReplicationService_Status_0  = runtime.ForwardResponseMessage
-	forward_ReplicationService_Status_1  = runtime.ForwardResponseMessage
-	forward_ReplicationService_Suspend_0 = runtime.ForwardResponseMessage
-	forward_ReplicationService_Suspend_1 = runtime.ForwardResponseMessage
-	forward_ReplicationService_Resume_0  = runtime.ForwardResponseMessage
-	forward_ReplicationService_Resume_1  = runtime.ForwardResponseMessage
-	forward_ReplicationService_Verify_0  = runtime.ForwardResponseMessage
-	forward_ReplicationService_Verify_1  = runtime.ForwardResponseMessage
+	forward_ReplicationService_Sync_0      = runtime.ForwardResponseMessage
+	forward_ReplicationService_Sync_1      = runtime.ForwardResponseMessage
+	forward_ReplicationService_Status_0    = runtime.ForwardResponseMessage
+	forward_ReplicationService_Status_1    = runtime.ForwardResponseMessage
+	forward_ReplicationService_Suspend_0   = runtime.ForwardResponseMessage
+	forward_ReplicationService_Suspend_1   = runtime.ForwardResponseMessage
+	forward_ReplicationService_Resume_0    = runtime.ForwardResponseMessage
+	forward_ReplicationService_Resume_1    = runtime.ForwardResponseMessage
+	forward_ReplicationService_Verify_0    = runtime.ForwardResponseMessage
+	forward_ReplicationService_Verify_1    = runtime.ForwardResponseMessage
+	forward_ReplicationService_RunSource_0 = runtime.ForwardResponseMessage
 )

@@ -19,18 +19,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ReplicationService_Sync_FullMethodName    = "/scd.v1.ReplicationService/Sync"
-	ReplicationService_Status_FullMethodName  = "/scd.v1.ReplicationService/Status"
-	ReplicationService_Suspend_FullMethodName = "/scd.v1.ReplicationService/Suspend"
-	ReplicationService_Resume_FullMethodName  = "/scd.v1.ReplicationService/Resume"
-	ReplicationService_Verify_FullMethodName  = "/scd.v1.ReplicationService/Verify"
+	ReplicationService_Sync_FullMethodName      = "/scd.v1.ReplicationService/Sync"
+	ReplicationService_Status_FullMethodName    = "/scd.v1.ReplicationService/Status"
+	ReplicationService_Suspend_FullMethodName   = "/scd.v1.ReplicationService/Suspend"
+	ReplicationService_Resume_FullMethodName    = "/scd.v1.ReplicationService/Resume"
+	ReplicationService_Verify_FullMethodName    = "/scd.v1.ReplicationService/Verify"
+	ReplicationService_RunSource_FullMethodName = "/scd.v1.ReplicationService/RunSource"
 )
 
 // ReplicationServiceClient is the client API for ReplicationService service.
 //
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
-// Controls the copying of dimensions to the server's destinations, and the refreshing of derived dimensions.
+// Controls the copying of dimensions to the server's destinations, the refreshing of derived dimensions, and the sources.
 type ReplicationServiceClient interface {
 	// Returns when every destination holds all that was acknowledged before the call. If one
 	// fails (UNAVAILABLE) or is suspended (FAILED_PRECONDITION), the others are still synced, and the error names it.
@@ -46,6 +47,8 @@ type ReplicationServiceClient interface {
 	// It also looks in the store for version ids that are not unique.
 	// Without a destination, it first compares each derived dimension with a fresh evaluation of its query.
 	Verify(ctx context.Context, in *VerifyRequest, opts ...grpc.CallOption) (*VerifyResponse, error)
+	// Runs a scheduled query now, or copies the tables of a log again. It returns when the rows are stored.
+	RunSource(ctx context.Context, in *RunSourceRequest, opts ...grpc.CallOption) (*RunSourceResponse, error)
 }
 
 type replicationServiceClient struct {
@@ -106,11 +109,21 @@ func (c *replicationServiceClient) Verify(ctx context.Context, in *VerifyRequest
 	return out, nil
 }
 
+func (c *replicationServiceClient) RunSource(ctx context.Context, in *RunSourceRequest, opts ...grpc.CallOption) (*RunSourceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RunSourceResponse)
+	err := c.cc.Invoke(ctx, ReplicationService_RunSource_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ReplicationServiceServer is the server API for ReplicationService service.
 // All implementations must embed UnimplementedReplicationServiceServer
 // for forward compatibility.
 //
-// Controls the copying of dimensions to the server's destinations, and the refreshing of derived dimensions.
+// Controls the copying of dimensions to the server's destinations, the refreshing of derived dimensions, and the sources.
 type ReplicationServiceServer interface {
 	// Returns when every destination holds all that was acknowledged before the call. If one
 	// fails (UNAVAILABLE) or is suspended (FAILED_PRECONDITION), the others are still synced, and the error names it.
@@ -126,6 +139,8 @@ type ReplicationServiceServer interface {
 	// It also looks in the store for version ids that are not unique.
 	// Without a destination, it first compares each derived dimension with a fresh evaluation of its query.
 	Verify(context.Context, *VerifyRequest) (*VerifyResponse, error)
+	// Runs a scheduled query now, or copies the tables of a log again. It returns when the rows are stored.
+	RunSource(context.Context, *RunSourceRequest) (*RunSourceResponse, error)
 	mustEmbedUnimplementedReplicationServiceServer()
 }
 
@@ -150,6 +165,9 @@ func (UnimplementedReplicationServiceServer) Resume(context.Context, *SuspendReq
 }
 func (UnimplementedReplicationServiceServer) Verify(context.Context, *VerifyRequest) (*VerifyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Verify not implemented")
+}
+func (UnimplementedReplicationServiceServer) RunSource(context.Context, *RunSourceRequest) (*RunSourceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RunSource not implemented")
 }
 func (UnimplementedReplicationServiceServer) mustEmbedUnimplementedReplicationServiceServer() {}
 func (UnimplementedReplicationServiceServer) testEmbeddedByValue()                            {}
@@ -262,6 +280,24 @@ func _ReplicationService_Verify_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ReplicationService_RunSource_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RunSourceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ReplicationServiceServer).RunSource(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ReplicationService_RunSource_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ReplicationServiceServer).RunSource(ctx, req.(*RunSourceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ReplicationService_ServiceDesc is the grpc.ServiceDesc for ReplicationService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -288,6 +324,10 @@ var ReplicationService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Verify",
 			Handler:    _ReplicationService_Verify_Handler,
+		},
+		{
+			MethodName: "RunSource",
+			Handler:    _ReplicationService_RunSource_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 
+	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/ingest/source"
 )
 
@@ -22,6 +23,7 @@ func New(c *Config, log *slog.Logger) (feeds source.Feeds, _ error) {
 		return nil, err
 	}
 	groups := map[string]bool{}
+	var checked []Topic
 	for i, t := range c.Topics {
 		settings, err := t.check()
 		if err != nil {
@@ -32,29 +34,30 @@ func New(c *Config, log *slog.Logger) (feeds source.Feeds, _ error) {
 		if groups[group] {
 			return nil, fmt.Errorf("topics: %s goes to %s twice", t.Topic, t.Dimension)
 		}
-		groups[group] = true
+		groups[group], checked = true, append(checked, t)
 		feeds = append(feeds, &source.Feed{
-			Kind: "kafka", Noun: "topic", Name: t.Topic, Dimension: t.Dimension, DeadLetters: t.DeadLetter,
+			Kind: "kafka", Noun: "topic", Name: t.Topic, Dimensions: []string{t.Dimension},
 			Settings: settings, NewDecoder: decoders[t.Format], Log: log.With("topic", t.Topic, "dimension", t.Dimension),
+			Describe: func(_ string, out *scdv1.SourceStatus) { out.Topic, out.DeadLetterTopic = t.Topic, t.DeadLetter },
 			Open: func(ctx context.Context, w *source.Writer) (source.Source, error) {
 				s := &session{Writer: w, topic: t, group: group}
 				return s, s.join(ctx, connection)
 			},
 		})
 	}
-	return feeds, checkLoops(feeds)
+	return feeds, checkLoops(checked)
 }
 
 // checkLoops refuses dead letters that would come back to their own topic, and so go round for ever.
-func checkLoops(feeds source.Feeds) error {
-	for _, start := range feeds {
-		for reached, i := []string{start.DeadLetters}, 0; i < len(reached); i++ {
-			if reached[i] == start.Name {
+func checkLoops(topics []Topic) error {
+	for _, start := range topics {
+		for reached, i := []string{start.DeadLetter}, 0; i < len(reached); i++ {
+			if reached[i] == start.Topic {
 				return fmt.Errorf("topics: the dead letters of %s come back to it", reached[i])
 			}
-			for _, next := range feeds {
-				if next.Name == reached[i] && !slices.Contains(reached, next.DeadLetters) {
-					reached = append(reached, next.DeadLetters)
+			for _, next := range topics {
+				if next.Topic == reached[i] && !slices.Contains(reached, next.DeadLetter) {
+					reached = append(reached, next.DeadLetter)
 				}
 			}
 		}

@@ -45,7 +45,7 @@ type rig struct {
 	cluster *kfake.Cluster
 	engine  *engine.Engine
 	config  *Config
-	sources source.Feeds
+	sources *source.Runner
 	// These are settings of the dimension.
 	order      schema.Order
 	newColumns schema.NewColumns
@@ -77,11 +77,11 @@ func (r *rig) define() {
 }
 
 func (r *rig) start() (stop func()) {
-	r.sources = value(New(r.config, slog.New(slog.NewTextHandler(r.t.Output(), nil))))
+	r.sources = source.NewRunner(r.engine, value(New(r.config, slog.New(slog.NewTextHandler(r.t.Output(), nil)))))
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	wg.Go(func() { r.sources.Run(ctx, r.engine) })
+	wg.Go(func() { r.sources.Run(ctx) })
 	stop = func() {
 		cancel()
 		wg.Wait()

@@ -74,8 +74,9 @@ func Example() {
 		state:  source.State{Evidence: parse.Evidence{}}, drained: make(chan struct{}),
 	}
 	attempts := 0
-	feeds := source.Feeds{{
-		Kind: "memory", Noun: "queue", Name: "signups", Dimension: "customers", Log: slog.New(slog.DiscardHandler),
+	feeds := source.NewRunner(e, source.Feeds{{
+		Kind: "memory", Noun: "queue", Name: "signups", Dimensions: []string{"customers"},
+		Log:      slog.New(slog.DiscardHandler),
 		Settings: must(bind.NewSettings(bind.Mapping{}, bind.Key)), NewDecoder: source.NewJSONDecoder,
 		Open: func(_ context.Context, w *source.Writer) (source.Source, error) {
 			attempts++
@@ -85,10 +86,10 @@ func Example() {
 			q.writer = w
 			return q, nil
 		},
-	}}
+	}})
 	ctx, stop := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
-	wg.Go(func() { feeds.Run(ctx, e) })
+	wg.Go(func() { feeds.Run(ctx) })
 	<-q.drained
 	status := feeds.Status(ctx, "customers")[0]
 	stop()

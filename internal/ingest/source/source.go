@@ -1,5 +1,5 @@
-// Package source runs the sources that a server reads by itself, such as a Kafka topic, and writes their events to
-// dimensions.
+// Package source runs the sources that a server reads by itself, and writes their events to dimensions. They are
+// Kafka's topics, PostgreSQL's log, and scheduled queries.
 //
 // The work has four parts, and a new kind of source writes only the first one or two:
 //
@@ -9,14 +9,16 @@
 //   - A [Feed] supervises. It opens the source, polls until an error, and opens it again after a backoff. It also
 //     keeps the status, from which the server derives its metrics.
 //
+// A database's rows have types and are no messages. Its Source binds them with a [Table], and writes to the engine.
+//
 // Delivery is at least once. A source acknowledges a message only after Write has returned, so after a crash some
 // messages are read again. That changes nothing, because each change has its own time and sequence.
 //
 // An error of one message does not fail the batch: the source must put that message aside as a dead letter. Any other
 // error closes the source, and the next one starts from the acknowledged position.
 //
-// Several servers may run the same feed. The source sees to it that each partition has one owner, as Kafka's consumer
-// groups do.
+// Several servers may run the same feed. Either the source sees to it that each partition has one owner, as Kafka's
+// consumer groups do, or the feed is exclusive and runs under a lease (feeds.go).
 //
 // For example, a poll fetches offsets 7, 8 and 9 of a partition, and 8 has a text in a column of numbers. Write commits
 // 7 and 9 as one batch, and sets the Fault of 8. The source stores 8 as a dead letter, acknowledges up to 9, and
@@ -24,7 +26,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -38,65 +39,69 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/ingest/bind"
 	"github.com/scd/scd/internal/ingest/debezium"
+	"github.com/scd/scd/internal/lease"
 )
 
-// A Source is an open connection to a stream of events. Ready and Lag may be called at any time, also after Close.
+// A Source is an open connection to a stream of events. Ready may be called at any time, also after Close.
 type Source interface {
 	// Poll waits briefly for messages, passes them to the Writer, and acknowledges those that are done.
 	// The batch may be empty. After an error, Poll is not called again.
 	Poll(ctx context.Context) (*Batch, error)
-	// Ready reports whether the servers have agreed which partitions this server owns.
+	// Ready reports whether the source has finished starting, as when it knows which partitions it owns.
+	// A Poll that begins while it is ready, and succeeds, clears the feed's failure.
 	Ready() bool
-	// Lag returns how many messages are not yet acknowledged. It should give up after a few seconds.
-	Lag(ctx context.Context) (uint64, error)
-	// Close gives up the partitions.
+	// Close gives up the partitions. Its context may have ended.
 	Close(ctx context.Context)
 }
 
-// A Feed keeps one source flowing into one dimension.
+// A Lagger is a Source that can count its backlog.
+type Lagger interface {
+	// Lag returns how many messages are not yet acknowledged. It may be called at any time, also after Close, and
+	// should give up after a few seconds.
+	Lag(ctx context.Context) (uint64, error)
+}
+
+// A Feed keeps one source flowing into its dimensions.
 type Feed struct {
 	// Kind, such as "kafka", is the caller of the feed's batches. Their tag is Kind:Name.
 	Kind, Name string
 	// Noun is what the log calls the source, such as "topic".
-	Noun      string
-	Dimension string
-	// DeadLetters names the place where the source puts the messages that cannot be applied.
-	DeadLetters string
-	Settings    *bind.Settings
+	Noun string
+	// Dimensions each get a status. Writer.Write writes to the first.
+	Dimensions []string
+	// Exclusive makes one server on a shared store run the feed for all. The contexts of Open, Poll and RunNow then end
+	// with its lease, and the source must not rely on what it knew before Open.
+	Exclusive bool
 	// Open connects to the source, which writes through w until it is closed.
 	Open func(ctx context.Context, w *Writer) (Source, error)
-	// NewDecoder is called for each batch.
+	// Describe, if set, adds the source's own figures to a dimension's status. An error that it sets makes the state
+	// failing. It must not block, and is also called while the source is closed.
+	Describe func(dimension string, out *scdv1.SourceStatus)
+	// RunNow, if set, runs the source on request, and returns an error unless the run has succeeded. It may be called at
+	// any time, and by several callers at once.
+	RunNow func(ctx context.Context, e *engine.Engine, force bool) (*scdv1.SourceRun, error)
+	Log    *slog.Logger
+
+	// Only Writer.Write needs these. NewDecoder is called for each batch.
+	Settings   *bind.Settings
 	NewDecoder func(*bind.Binder, *State) Decoder
-	Log        *slog.Logger
 
 	warned map[string]bool
+	lease  lease.Holder
 
 	mu     sync.Mutex
 	status status
 }
 
-type status struct {
-	source               Source // nil while the feed waits to retry
-	applied, deadLetters uint64
-	lastDeadLetter       string
-	failure              error
-}
-
 // Tag is the tag of the feed's batches.
 func (f *Feed) Tag() string { return f.Kind + ":" + f.Name }
 
-func (f *Feed) update(change func(*status)) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	change(&f.status)
-}
+const maxDelay = 5 * time.Second
 
 // run retries until ctx ends. An error that repeats is logged once, until the source has made progress.
 func (f *Feed) run(ctx context.Context, e *engine.Engine) {
 	ctx = engine.WithCaller(ctx, f.Kind)
-	delays := &backoff.ExponentialBackOff{
-		InitialInterval: 100 * time.Millisecond, Multiplier: 2, MaxInterval: 5 * time.Second,
-	}
+	delays := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 2, MaxInterval: maxDelay}
 	logged := ""
 	attempt := func() (any, error) {
 		return nil, f.read(ctx, e, func() {
@@ -117,25 +122,24 @@ func (f *Feed) run(ctx context.Context, e *engine.Engine) {
 
 // read opens the source and polls it until an error, so it never returns nil.
 func (f *Feed) read(ctx context.Context, e *engine.Engine, onProgress func()) error {
-	// A dimension that is missing is for the source to report. One that is derived would only make dead letters.
-	if s, err := e.Dimension(ctx, f.Dimension); err == nil && s.IsDerived() {
-		return fmt.Errorf("%s is derived from a query, so it takes no writes: feed its sources (%s)",
-			f.Dimension, strings.Join(s.Derivation.Sources, ", "))
+	if err := f.refuseDerived(ctx, e); err != nil {
+		return err
 	}
-	source, err := f.Open(ctx, &Writer{Feed: f, Engine: e, Progress: map[int32]debezium.Progress{}})
+	writer := &Writer{Feed: f, Engine: e, Dimension: f.Dimensions[0], Progress: map[int32]debezium.Progress{}}
+	source, err := f.Open(ctx, writer)
 	if err != nil {
 		return err
 	}
 	defer source.Close(ctx)
 	f.update(func(s *status) { s.source = source })
 	defer f.update(func(s *status) { s.source = nil })
-	for {
+	for opened := time.Now(); ctx.Err() == nil; {
 		wasReady := source.Ready()
 		batch, err := source.Poll(ctx)
 		if err != nil {
 			return err
 		}
-		if len(batch.Done) > 0 {
+		if len(batch.Done) > 0 || (wasReady && time.Since(opened) > maxDelay) {
 			onProgress()
 		}
 		f.update(func(s *status) { s.add(batch, wasReady) })
@@ -143,67 +147,16 @@ func (f *Feed) read(ctx context.Context, e *engine.Engine, onProgress func()) er
 			return batch.fatal
 		}
 	}
+	return ctx.Err()
 }
 
-func (s *status) add(batch *Batch, wasReady bool) {
-	for _, m := range batch.Done {
-		if m.Fault != nil {
-			s.deadLetters++
-			s.lastDeadLetter = m.locatedFault().Error()
-		} else if !m.IsMarker {
-			s.applied++
+// refuseDerived leaves a dimension that is missing for the source to create or report.
+func (f *Feed) refuseDerived(ctx context.Context, e *engine.Engine) error {
+	for _, name := range f.Dimensions {
+		if s, err := e.Dimension(ctx, name); err == nil && s.IsDerived() {
+			return fmt.Errorf("%s is derived from a query, so it takes no writes: feed its sources (%s)",
+				name, strings.Join(s.Derivation.Sources, ", "))
 		}
 	}
-	// There may be nothing to read after a failure, so an empty poll of a ready source also counts as recovery.
-	if batch.fatal == nil && (len(batch.Done) > 0 || wasReady) {
-		s.failure = nil
-	}
-}
-
-func (f *Feed) report(ctx context.Context, out *scdv1.SourceStatus) {
-	var s status
-	f.update(func(current *status) { s = *current })
-	out.Topic, out.Dimension, out.DeadLetterTopic = f.Name, f.Dimension, f.DeadLetters
-	out.Applied, out.DeadLetters = s.applied, s.deadLetters
-	out.LastDeadLetter = strings.ToValidUTF8(s.lastDeadLetter, "")
-	out.State = scdv1.State_STATE_STARTING
-	if s.source != nil {
-		if s.source.Ready() {
-			out.State = scdv1.State_STATE_OK
-		}
-		lag, err := s.source.Lag(ctx)
-		if err == nil {
-			out.Lag = &lag
-		}
-		s.failure = cmp.Or(s.failure, err)
-	}
-	if s.failure != nil {
-		out.State, out.Error = scdv1.State_STATE_FAILING, strings.ToValidUTF8(s.failure.Error(), "")
-	}
-}
-
-// Feeds are all the feeds of a server. They run independently, so one that fails holds up no other.
-type Feeds []*Feed
-
-// Run reads until ctx ends.
-func (all Feeds) Run(ctx context.Context, e *engine.Engine) {
-	var wg sync.WaitGroup
-	for _, f := range all {
-		wg.Go(func() { f.run(ctx, e) })
-	}
-	wg.Wait()
-}
-
-// Status returns the status and lag of a dimension's feeds, or for "" of all feeds.
-func (all Feeds) Status(ctx context.Context, dimension string) (statuses []*scdv1.SourceStatus) {
-	var wg sync.WaitGroup
-	for _, f := range all {
-		if dimension == "" || dimension == f.Dimension {
-			out := &scdv1.SourceStatus{}
-			statuses = append(statuses, out)
-			wg.Go(func() { f.report(ctx, out) })
-		}
-	}
-	wg.Wait()
-	return statuses
+	return nil
 }

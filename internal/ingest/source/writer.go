@@ -76,6 +76,8 @@ type Batch struct {
 type Writer struct {
 	*Feed
 	Engine *engine.Engine
+	// Dimension is where Write writes.
+	Dimension string
 	// Progress has each partition's position in the database's log. The source stores and restores it.
 	Progress map[int32]debezium.Progress
 

@@ -39,7 +39,7 @@ type Service struct {
 	engine     *engine.Engine
 	replicator *replicate.Replicator
 	deriver    *derive.Deriver
-	sources    source.Feeds
+	sources    *source.Runner
 	api        *server.Server
 	GRPC, HTTP net.Listener
 	// Postgres is nil unless that protocol is on.
@@ -71,7 +71,7 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	if err != nil {
 		return err
 	}
-	s.sources, err = kafka.New(c.Kafka, s.log)
+	feeds, err := kafka.New(c.Kafka, s.log)
 	if err != nil {
 		return fmt.Errorf("config %s: kafka: %w", c.File, err)
 	}
@@ -114,6 +114,7 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	}
 	s.replicator.LearnErasures(ctx)
 	defer s.startDeriver(ctx, views)()
+	s.sources = source.NewRunner(s.engine, feeds)
 	api := server.Options{
 		Log: s.log, Sources: s.sources.Status, TLS: c.TLS, AccessFile: c.Access,
 		Hosts:  strings.Fields(strings.ReplaceAll(c.AllowHosts, ",", " ")),
@@ -200,7 +201,7 @@ func (s *Service) run(ctx context.Context) (err error) {
 	running, stop := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	wg.Go(func() { s.replicator.Run(running) })
-	wg.Go(func() { s.sources.Run(running, s.engine) })
+	wg.Go(func() { s.sources.Run(running) })
 	wg.Go(func() {
 		defer stop()
 		err = s.api.Serve(s.GRPC, s.HTTP)
