@@ -115,5 +115,7 @@ func hasCode(err error, code string) bool {
 
 const (
 	insufficientPrivilege = "42501"
+	tooManyConnections    = "53300"
+	limitExceeded         = "53400"
 	objectInUse           = "55006"
 )

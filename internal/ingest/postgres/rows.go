@@ -25,6 +25,20 @@ func (l *layout) add(ctx context.Context, c *Conn, name string, oid uint32, modi
 	return err
 }
 
+// describe runs nothing.
+func (c *Conn) describe(ctx context.Context, statement string) (l layout, _ []pgconn.FieldDescription, _ error) {
+	described, err := c.PgConn().Prepare(ctx, "", statement, nil)
+	if err != nil {
+		return l, nil, err
+	}
+	for _, f := range described.Fields {
+		if err := l.add(ctx, c, f.Name, f.DataTypeOID, f.TypeModifier); err != nil {
+			return l, nil, err
+		}
+	}
+	return l, described.Fields, nil
+}
+
 // rows implement source.Rows.
 type rows struct {
 	layout
@@ -37,22 +51,17 @@ type rows struct {
 // Rows runs one statement, with its parameters as text, and streams the result. If that is closed before its end, so
 // is the connection.
 func (c *Conn) Rows(ctx context.Context, statement string, parameters ...string) (source.Rows, error) {
-	described, err := c.PgConn().Prepare(ctx, "", statement, nil)
+	described, fields, err := c.describe(ctx, statement)
 	if err != nil {
 		return nil, err
 	}
-	r := &rows{conn: c.PgConn(), row: make([]schema.Literal, len(described.Fields))}
-	for _, f := range described.Fields {
-		if err := r.add(ctx, c, f.Name, f.DataTypeOID, f.TypeModifier); err != nil {
-			return nil, err
-		}
-	}
+	r := &rows{layout: described, conn: c.PgConn(), row: make([]schema.Literal, len(fields))}
 	var values [][]byte
 	for _, p := range parameters {
 		values = append(values, []byte(p))
 	}
 	r.result = c.PgConn().ExecParams(ctx, statement, values, nil, nil, nil)
-	if fields := r.result.FieldDescriptions(); fields != nil && !slices.Equal(fields, described.Fields) {
+	if actual := r.result.FieldDescriptions(); actual != nil && !slices.Equal(actual, fields) {
 		r.Close()
 		return nil, errors.New("the columns changed as the query began")
 	}

@@ -57,6 +57,9 @@ var (
 	}
 )
 
+// isBuiltIn reports whether typeOf needs no connection.
+func isBuiltIn(oid uint32) bool { return builtinTypes[oid] != nil || oid == pgtype.NumericOID }
+
 // typeOf follows a domain to its base type. An array is JSON, and a type that scd lacks is its text.
 func (c *Conn) typeOf(ctx context.Context, oid uint32, modifier int32) (*columnType, error) {
 	key := typeKey{oid, modifier}
