@@ -20,8 +20,8 @@ import (
 
 // Format 2 reads the records of format 1 as they are, and adds three tables that have to be filled: the imported
 // version ids, the erasures whose ids are in the log, and the scheduled changes. It also flags those changes, and
-// notes the names that columns have lost. Doing any of that again does no harm, so a migration that is cut short starts
-// anew. Until it has ended, reads go on and the dimension's writers wait.
+// notes the names that columns have lost, and when rows last came. Doing any of that again does no harm, so a migration
+// that is cut short starts anew. Until it has ended, reads go on and the dimension's writers wait.
 
 // migrate does nothing to a dimension of the present format. The caller holds the dimension's lock, and no batch is
 // unfinished.
@@ -73,6 +73,9 @@ func (m *migration) step(c *catalog.Commit) error {
 		return m.migrateKeys(c)
 	}
 	err := m.listErasures(c)
+	if err == nil && c.Migrated {
+		c.FedAt, err = changelog.LastFed(c.From)
+	}
 	if c.Migrated && c.NextDue != schema.Forever { // copies have taken the scheduled changes for current
 		changelog.AddBatch(c.From.Ctx, c, &changelog.Header{Kind: change.KindRederive, Earliest: schema.Forever}, c.From.Now)
 	}

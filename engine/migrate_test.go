@@ -33,6 +33,7 @@ func (r *rig) asFormat1(t *testing.T, name string, edit func(*catalog.Commit)) {
 		}
 		c.Revision++
 		c.LastFormat1Batch, c.SuppressedBy, c.ErasedBy, c.Waiting, c.NextDue = 0, 0, 0, 0, schema.Forever
+		c.FedAt = 0
 		record := c.Encode()
 		check := store.Write{Space: catalog.Space, Name: name, Was: d.Stored, Value: record[:len(record)-7]}
 		return r.store.Commit(t.Context(), store.Commit{VersionCheck: check, Writes: c.Writes})

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -66,7 +67,7 @@ func levelFor(t *testing.T, method string) int {
 		"Health.Check Health.List",
 		"Health.Watch ServerReflectionInfo ListDimensions Query",
 		"GetDimension Get Lookup Scan History Count Export ExportChanges Explain ListChanges ListBatches Diff Watch Status",
-		"Upsert UpsertStream Delete Snapshot SnapshotStream Truncate Sync Write Refresh",
+		"Upsert UpsertStream Delete Snapshot SnapshotStream Truncate Sync Write Refresh RunSource",
 		"ApplyDimension DropDimension Revert Erase ImportSuppressions Suspend Resume Verify Check Backup",
 	} {
 		if slices.Contains(strings.Fields(names), method) {
@@ -89,7 +90,7 @@ func wanted(level int, everywhere bool, needed int, named bool) codes.Code {
 	return codes.OK
 }
 
-// try makes a call whose request has only a dimension, if it can have one.
+// try makes a call whose request has only a dimension or a source, if it can have one.
 func try(
 	ctx context.Context, conn *grpc.ClientConn, m protoreflect.MethodDescriptor, dimension string,
 ) (named bool, err error) {
@@ -101,7 +102,8 @@ func try(
 	if writes := m.Input().Fields().ByName("writes"); writes != nil {
 		target = target.Mutable(writes).List().AppendMutable().Message()
 	}
-	if field := target.Descriptor().Fields().ByName("dimension"); field != nil && dimension != "" {
+	fields := target.Descriptor().Fields()
+	if field := cmp.Or(fields.ByName("dimension"), fields.ByName("source")); field != nil && dimension != "" {
 		target.Set(field, protoreflect.ValueOfString(dimension))
 		named = true
 	}
@@ -117,7 +119,7 @@ func try(
 }
 
 func TestEveryRPCAgainstEveryRole(t *testing.T) {
-	r := newRig(t, Options{AccessFile: accessFile(t)}, nil)
+	r := newRig(t, Options{AccessFile: accessFile(t), Sources: fixedSources{}}, nil)
 	conn := r.dial()
 	for name := range r.methods {
 		found, err := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(strings.ReplaceAll(name[1:],
@@ -143,7 +145,7 @@ func TestEveryRPCAgainstEveryRole(t *testing.T) {
 }
 
 func TestEveryRouteAgainstEveryRole(t *testing.T) {
-	r := newRig(t, Options{AccessFile: accessFile(t), Pprof: true}, nil)
+	r := newRig(t, Options{AccessFile: accessFile(t), Pprof: true, Sources: fixedSources{}}, nil)
 	var document struct {
 		Paths map[string]map[string]struct{ OperationID string }
 	}
@@ -158,7 +160,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 		}
 	}
 	for route, needed := range needs {
-		verb, path, _ := strings.Cut(strings.Replace(route, "{dimension}", "d", 1), " ")
+		verb, path, _ := strings.Cut(strings.NewReplacer("{dimension}", "d", "{source}", "d").Replace(route), " ")
 		for _, c := range callers {
 			code, _, text := r.ask(verb, path, "", "Authorization", "Bearer "+c.name)
 			got := map[int]codes.Code{401: codes.Unauthenticated, 403: codes.PermissionDenied}[code]

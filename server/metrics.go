@@ -18,7 +18,7 @@ import (
 	"github.com/scd/scd/server/internal/apierror"
 )
 
-func (s *Server) metricsHandler(r *replicate.Replicator, d *derive.Deriver, sources sources) http.Handler {
+func (s *Server) metricsHandler(r *replicate.Replicator, d *derive.Deriver, sources Sources) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s.metrics.total, s.metrics.duration, collector(func(out chan<- prometheus.Metric) {
 		s.collectOwn(scrape{out: out})
@@ -26,6 +26,7 @@ func (s *Server) metricsHandler(r *replicate.Replicator, d *derive.Deriver, sour
 		collectDerived(out, d)
 		collectSources(out, sources)
 		s.collectScheduled(out)
+		s.collectFreshness(out)
 	}))
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry,
@@ -159,17 +160,5 @@ func collectDerived(out chan<- prometheus.Metric, d *derive.Deriver) {
 			m.labels = prometheus.Labels{"dimension": s.Dimension, "source": source}
 			m.send("source", 1, "1 for each dimension that the query reads.")
 		}
-	}
-}
-
-func collectSources(out chan<- prometheus.Metric, sources sources) {
-	for _, s := range sources(context.Background(), "") {
-		m := scrape{out, "source_", prometheus.Labels{"topic": s.GetTopic(), "dimension": s.GetDimension()}}
-		if s.Lag != nil {
-			m.send("lag_messages", float64(s.GetLag()), "The messages past the committed offsets, if the brokers answer.")
-		}
-		m.send("failing", oneIf(s.GetError() != ""), "1 while an error keeps the topic from being read, and otherwise 0.")
-		m.send("applied_total", float64(s.GetApplied()), "Messages applied.")
-		m.send("dead_letters_total", float64(s.GetDeadLetters()), "Messages sent to the dead-letter topic.")
 	}
 }

@@ -23,10 +23,8 @@ type replicationService struct {
 	engine     *engine.Engine
 	replicator *replicate.Replicator
 	derived    derivedDimensions
-	sources    sources
+	sources    Sources
 }
-
-type sources = func(ctx context.Context, dimension string) []*scdv1.SourceStatus
 
 func scopeOf(r interface {
 	GetDestination() string
@@ -85,9 +83,19 @@ const defaultRefreshes = 10
 
 func (s *replicationService) Status(ctx context.Context, r *scdv1.StatusRequest) (*scdv1.StatusResponse, error) {
 	answer, err := s.status(ctx, scopeOf(r), int(*cmp.Or(r.Refreshes, new(uint32(defaultRefreshes)))))
-	if err == nil && r.GetDestination() == "" {
-		answer.Sources = s.sources(ctx, r.GetDimension())
-		answer.Scheduled, err = s.scheduled(ctx, r.GetDimension())
+	if r.GetDestination() != "" || (err != nil && !isNotFound(err)) {
+		return answer, err
+	}
+	sources := s.sources.Status(ctx, r.GetDimension())
+	if err != nil && len(sources) > 0 { // which may say why they have yet to create it
+		return &scdv1.StatusResponse{Sources: sources}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	answer.Sources = sources
+	answer.Scheduled, err = s.scheduled(ctx, r.GetDimension())
+	if err == nil {
+		answer.Freshness, err = s.freshness(ctx, r.GetDimension())
 	}
 	return answer, err
 }

@@ -73,6 +73,7 @@ var rules = map[string]rule{
 	scdv1.ReplicationService_Sync_FullMethodName:         writers, // but see authorize
 	scdv1.DimensionService_Refresh_FullMethodName:        writers, // likewise
 	scdv1.DimensionService_Write_FullMethodName:          writers, // on each dimension: see authorize
+	scdv1.ReplicationService_RunSource_FullMethodName:    writers, // likewise
 
 	scdv1.DimensionService_ApplyDimension_FullMethodName:     admins,
 	scdv1.DimensionService_DropDimension_FullMethodName:      admins,
@@ -183,6 +184,13 @@ func (c *call) authorize(request any) error {
 	case *scdv1.WriteRequest:
 		for _, part := range r.GetWrites() {
 			c.dimension = part.GetDimension()
+			if err := c.checkRight(); err != nil {
+				return err
+			}
+		}
+	case *scdv1.RunSourceRequest:
+		for _, name := range c.server.sources.Dimensions(r.GetSource()) {
+			c.dimension = name
 			if err := c.checkRight(); err != nil {
 				return err
 			}

@@ -38,8 +38,8 @@ import (
 // Options are what a Server needs beside those it serves. The zero value works, and lets everyone in.
 type Options struct {
 	Log *slog.Logger
-	// Sources returns the status of the topics that feed a dimension, or for "" all topics.
-	Sources func(ctx context.Context, dimension string) []*scdv1.SourceStatus
+	// Sources is nil if there are none.
+	Sources Sources
 
 	TLS TLS
 	// AccessFile lists the callers and their rights. It is read again when it changes. While it is missing, nobody is let
@@ -65,6 +65,7 @@ type Server struct {
 	log       *slog.Logger
 	engine    *engine.Engine
 	queries   *query.Engine
+	sources   Sources
 	methods   map[string]*method
 	auth      auth.Authenticator
 	admission *admission.Controller
@@ -100,8 +101,9 @@ func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options
 		o.Hosts = []string{"*"}
 	}
 	if o.Sources == nil {
-		o.Sources = func(context.Context, string) []*scdv1.SourceStatus { return nil }
+		o.Sources = noSources{}
 	}
+	s.sources = o.Sources
 	if o.Traces != nil {
 		s.tracer = o.Traces.Tracer("scd")
 	}

@@ -21,5 +21,10 @@ const (
 	KindRefresh
 )
 
+// Feeds reports whether a batch of this kind shows that the dimension's rows are still being delivered.
+func (k Kind) Feeds() bool {
+	return k == KindUpsert || k == KindSnapshot || k == KindTruncate || k == KindRefresh
+}
+
 // Alters reports whether a batch of this kind brought a new definition.
 func (k Kind) Alters() bool { return k == KindAlter || k == KindRederive }

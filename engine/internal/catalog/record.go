@@ -43,6 +43,7 @@ type Record struct {
 	// These are stored only if any is set.
 	ErasedBy uint64 // the latest batch that erased keys, or followed an erasure in a source
 	Result
+	FedAt schema.Time // when the latest batch that brought rows was recorded, or 0
 }
 
 // A Work is what remains to be done of the latest batch. The numbers are part of the storage format.
@@ -86,9 +87,10 @@ func (r *Record) Encode() string {
 	for _, n := range [...]uint64{r.Waiting, uint64(schema.Forever - r.NextDue), r.LastVersionID, r.LastRestore} {
 		b = wire.AppendUint(b, n)
 	}
-	if r.ErasedBy != 0 || r.Result != (Result{}) {
+	if r.ErasedBy != 0 || r.Result != (Result{}) || r.FedAt != 0 {
 		b = wire.AppendUint(wire.AppendString(wire.AppendUint(b, r.ErasedBy), r.Reflected), r.Versions)
 		b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, r.Unavailable), r.CurrentOnly), r.Suspended)
+		b = wire.AppendInt(b, int64(r.FedAt))
 	}
 	return string(b)
 }
@@ -116,6 +118,9 @@ func (r *Record) decode(record string) error {
 	if fields.More() {
 		r.ErasedBy = fields.Uint()
 		r.Result = Result{fields.Text(), fields.Uint(), fields.Byte() != 0, fields.Byte() != 0, fields.Byte() != 0}
+	}
+	if fields.More() {
+		r.FedAt = schema.Time(fields.Int())
 	}
 	return fields.Check("the catalog")
 }

@@ -106,6 +106,18 @@ func LastRecorded(d *catalog.Dimension, t schema.Time) (uint64, error) {
 	return high, nil
 }
 
+// LastFed returns the time of the latest batch that brought rows, or 0. If that has been trimmed, the oldest batch in the
+// log stands in for it.
+func LastFed(d *catalog.Dimension) (schema.Time, error) {
+	for batch := d.Batch; batch > d.Trimmed; batch-- {
+		h, err := ReadHeader(d, batch)
+		if err != nil || h.Kind.Feeds() || (batch == d.Trimmed+1 && d.Trimmed > 0) {
+			return h.RecordedAt, err
+		}
+	}
+	return 0, nil
+}
+
 // Tagged returns the batches from first to last that have a tag, in order. If older ones have left the log,
 // the last of those is still among them.
 func Tagged(d *catalog.Dimension, tag string, first, last uint64) (batches []uint64, err error) {

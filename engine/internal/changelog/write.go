@@ -20,6 +20,9 @@ func AddBatch(ctx context.Context, c *catalog.Commit, h *Header, now schema.Time
 
 // Write writes a batch's header and touches.
 func Write(c *catalog.Commit, batch uint64, h *Header, touches []change.Touch) {
+	if h.Kind.Feeds() {
+		c.FedAt = max(c.FedAt, h.RecordedAt)
+	}
 	if h.Tag != "" {
 		c.Write(store.Tags, tagPrefix(h.Tag)+wire.Ordered(batch), "", "+")
 	}

@@ -447,7 +447,9 @@ type StatusResponse struct {
 	// From Status without a destination: one for each dimension in which scheduled changes are waiting.
 	Scheduled []*ScheduledChanges `protobuf:"bytes,3,rep,name=scheduled,proto3" json:"scheduled,omitempty"`
 	// Without a destination: one for each derived dimension, after those that it reads.
-	Derived       []*DerivedStatus `protobuf:"bytes,4,rep,name=derived,proto3" json:"derived,omitempty"`
+	Derived []*DerivedStatus `protobuf:"bytes,4,rep,name=derived,proto3" json:"derived,omitempty"`
+	// From Status without a destination: one for each dimension.
+	Freshness     []*Freshness `protobuf:"bytes,5,rep,name=freshness,proto3" json:"freshness,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,6 +512,77 @@ func (x *StatusResponse) GetDerived() []*DerivedStatus {
 	return nil
 }
 
+func (x *StatusResponse) GetFreshness() []*Freshness {
+	if x != nil {
+		return x.Freshness
+	}
+	return nil
+}
+
+// When a dimension last had a batch that brought rows: an upsert, a delete, a snapshot, a truncate or a refresh.
+type Freshness struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The dimension's name.
+	Dimension string `protobuf:"bytes,1,opt,name=dimension,proto3" json:"dimension,omitempty"`
+	// When that batch was recorded. Unset if there has been none.
+	LastBatchAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_batch_at,json=lastBatchAt,proto3" json:"last_batch_at,omitempty"`
+	// How long ago that is, by the server's clock. Unset if there has been none.
+	AgeSeconds    *float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3,oneof" json:"age_seconds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Freshness) Reset() {
+	*x = Freshness{}
+	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Freshness) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Freshness) ProtoMessage() {}
+
+func (x *Freshness) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Freshness.ProtoReflect.Descriptor instead.
+func (*Freshness) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Freshness) GetDimension() string {
+	if x != nil {
+		return x.Dimension
+	}
+	return ""
+}
+
+func (x *Freshness) GetLastBatchAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastBatchAt
+	}
+	return nil
+}
+
+func (x *Freshness) GetAgeSeconds() float64 {
+	if x != nil && x.AgeSeconds != nil {
+		return *x.AgeSeconds
+	}
+	return 0
+}
+
 // The changes of one dimension that have yet to fall due.
 type ScheduledChanges struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -525,7 +598,7 @@ type ScheduledChanges struct {
 
 func (x *ScheduledChanges) Reset() {
 	*x = ScheduledChanges{}
-	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	mi := &file_scd_v1_replication_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +610,7 @@ func (x *ScheduledChanges) String() string {
 func (*ScheduledChanges) ProtoMessage() {}
 
 func (x *ScheduledChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	mi := &file_scd_v1_replication_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +623,7 @@ func (x *ScheduledChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduledChanges.ProtoReflect.Descriptor instead.
 func (*ScheduledChanges) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{5}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ScheduledChanges) GetDimension() string {
@@ -620,7 +693,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_scd_v1_replication_proto_msgTypes[6]
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -632,7 +705,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[6]
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -645,7 +718,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{6}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SourceStatus) GetTopic() string {
@@ -803,7 +876,7 @@ type SourceRun struct {
 
 func (x *SourceRun) Reset() {
 	*x = SourceRun{}
-	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -815,7 +888,7 @@ func (x *SourceRun) String() string {
 func (*SourceRun) ProtoMessage() {}
 
 func (x *SourceRun) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -828,7 +901,7 @@ func (x *SourceRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceRun.ProtoReflect.Descriptor instead.
 func (*SourceRun) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SourceRun) GetStartedAt() *timestamppb.Timestamp {
@@ -914,7 +987,7 @@ type RunSourceRequest struct {
 
 func (x *RunSourceRequest) Reset() {
 	*x = RunSourceRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -926,7 +999,7 @@ func (x *RunSourceRequest) String() string {
 func (*RunSourceRequest) ProtoMessage() {}
 
 func (x *RunSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -939,7 +1012,7 @@ func (x *RunSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSourceRequest.ProtoReflect.Descriptor instead.
 func (*RunSourceRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RunSourceRequest) GetSource() string {
@@ -967,7 +1040,7 @@ type RunSourceResponse struct {
 
 func (x *RunSourceResponse) Reset() {
 	*x = RunSourceResponse{}
-	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1052,7 @@ func (x *RunSourceResponse) String() string {
 func (*RunSourceResponse) ProtoMessage() {}
 
 func (x *RunSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1065,7 @@ func (x *RunSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSourceResponse.ProtoReflect.Descriptor instead.
 func (*RunSourceResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunSourceResponse) GetRun() *SourceRun {
@@ -1053,7 +1126,7 @@ type ReplicationStatus struct {
 
 func (x *ReplicationStatus) Reset() {
 	*x = ReplicationStatus{}
-	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	mi := &file_scd_v1_replication_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1138,7 @@ func (x *ReplicationStatus) String() string {
 func (*ReplicationStatus) ProtoMessage() {}
 
 func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	mi := &file_scd_v1_replication_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1151,7 @@ func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicationStatus.ProtoReflect.Descriptor instead.
 func (*ReplicationStatus) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReplicationStatus) GetDestination() string {
@@ -1245,7 +1318,7 @@ type LagHour struct {
 
 func (x *LagHour) Reset() {
 	*x = LagHour{}
-	mi := &file_scd_v1_replication_proto_msgTypes[11]
+	mi := &file_scd_v1_replication_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1330,7 @@ func (x *LagHour) String() string {
 func (*LagHour) ProtoMessage() {}
 
 func (x *LagHour) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[11]
+	mi := &file_scd_v1_replication_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1343,7 @@ func (x *LagHour) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LagHour.ProtoReflect.Descriptor instead.
 func (*LagHour) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{11}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LagHour) GetStart() *timestamppb.Timestamp {
@@ -1330,7 +1403,7 @@ type Refresh struct {
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_scd_v1_replication_proto_msgTypes[12]
+	mi := &file_scd_v1_replication_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1415,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[12]
+	mi := &file_scd_v1_replication_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1428,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{12}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Refresh) GetStartedAt() *timestamppb.Timestamp {
@@ -1444,7 +1517,7 @@ type SuspendRequest struct {
 
 func (x *SuspendRequest) Reset() {
 	*x = SuspendRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[13]
+	mi := &file_scd_v1_replication_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1456,7 +1529,7 @@ func (x *SuspendRequest) String() string {
 func (*SuspendRequest) ProtoMessage() {}
 
 func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[13]
+	mi := &file_scd_v1_replication_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1469,7 +1542,7 @@ func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendRequest.ProtoReflect.Descriptor instead.
 func (*SuspendRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{13}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SuspendRequest) GetDimension() string {
@@ -1508,7 +1581,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[14]
+	mi := &file_scd_v1_replication_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1593,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[14]
+	mi := &file_scd_v1_replication_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1606,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{14}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *VerifyRequest) GetDimension() string {
@@ -1572,7 +1645,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_scd_v1_replication_proto_msgTypes[15]
+	mi := &file_scd_v1_replication_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1657,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[15]
+	mi := &file_scd_v1_replication_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1670,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{15}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *VerifyResponse) GetVerdicts() []*Verdict {
@@ -1636,7 +1709,7 @@ type SharedIds struct {
 
 func (x *SharedIds) Reset() {
 	*x = SharedIds{}
-	mi := &file_scd_v1_replication_proto_msgTypes[16]
+	mi := &file_scd_v1_replication_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1648,7 +1721,7 @@ func (x *SharedIds) String() string {
 func (*SharedIds) ProtoMessage() {}
 
 func (x *SharedIds) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[16]
+	mi := &file_scd_v1_replication_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1661,7 +1734,7 @@ func (x *SharedIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedIds.ProtoReflect.Descriptor instead.
 func (*SharedIds) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{16}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SharedIds) GetDimension() string {
@@ -1698,7 +1771,7 @@ type SharedId struct {
 
 func (x *SharedId) Reset() {
 	*x = SharedId{}
-	mi := &file_scd_v1_replication_proto_msgTypes[17]
+	mi := &file_scd_v1_replication_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1710,7 +1783,7 @@ func (x *SharedId) String() string {
 func (*SharedId) ProtoMessage() {}
 
 func (x *SharedId) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[17]
+	mi := &file_scd_v1_replication_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1723,7 +1796,7 @@ func (x *SharedId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedId.ProtoReflect.Descriptor instead.
 func (*SharedId) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{17}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SharedId) GetVersionId() string {
@@ -1767,7 +1840,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_scd_v1_replication_proto_msgTypes[18]
+	mi := &file_scd_v1_replication_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1852,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[18]
+	mi := &file_scd_v1_replication_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +1865,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{18}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Verdict) GetDestination() string {
@@ -1884,12 +1957,19 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\vdestination\x18\x02 \x01(\tR\vdestination\x12!\n" +
 	"\trefreshes\x18\x03 \x01(\rH\x00R\trefreshes\x88\x01\x01B\f\n" +
 	"\n" +
-	"_refreshes\"\xe0\x01\n" +
+	"_refreshes\"\x91\x02\n" +
 	"\x0eStatusResponse\x125\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x19.scd.v1.ReplicationStatusR\bstatuses\x12.\n" +
 	"\asources\x18\x02 \x03(\v2\x14.scd.v1.SourceStatusR\asources\x126\n" +
 	"\tscheduled\x18\x03 \x03(\v2\x18.scd.v1.ScheduledChangesR\tscheduled\x12/\n" +
-	"\aderived\x18\x04 \x03(\v2\x15.scd.v1.DerivedStatusR\aderived\"\x81\x01\n" +
+	"\aderived\x18\x04 \x03(\v2\x15.scd.v1.DerivedStatusR\aderived\x12/\n" +
+	"\tfreshness\x18\x05 \x03(\v2\x11.scd.v1.FreshnessR\tfreshness\"\x9f\x01\n" +
+	"\tFreshness\x12\x1c\n" +
+	"\tdimension\x18\x01 \x01(\tR\tdimension\x12>\n" +
+	"\rlast_batch_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vlastBatchAt\x12$\n" +
+	"\vage_seconds\x18\x03 \x01(\x01H\x00R\n" +
+	"ageSeconds\x88\x01\x01B\x0e\n" +
+	"\f_age_seconds\"\x81\x01\n" +
 	"\x10ScheduledChanges\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\x04R\awaiting\x125\n" +
@@ -2048,7 +2128,7 @@ func file_scd_v1_replication_proto_rawDescGZIP() []byte {
 }
 
 var file_scd_v1_replication_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_scd_v1_replication_proto_goTypes = []any{
 	(Action)(0),                   // 0: scd.v1.Action
 	(State)(0),                    // 1: scd.v1.State
@@ -2057,68 +2137,71 @@ var file_scd_v1_replication_proto_goTypes = []any{
 	(*SyncResult)(nil),            // 4: scd.v1.SyncResult
 	(*StatusRequest)(nil),         // 5: scd.v1.StatusRequest
 	(*StatusResponse)(nil),        // 6: scd.v1.StatusResponse
-	(*ScheduledChanges)(nil),      // 7: scd.v1.ScheduledChanges
-	(*SourceStatus)(nil),          // 8: scd.v1.SourceStatus
-	(*SourceRun)(nil),             // 9: scd.v1.SourceRun
-	(*RunSourceRequest)(nil),      // 10: scd.v1.RunSourceRequest
-	(*RunSourceResponse)(nil),     // 11: scd.v1.RunSourceResponse
-	(*ReplicationStatus)(nil),     // 12: scd.v1.ReplicationStatus
-	(*LagHour)(nil),               // 13: scd.v1.LagHour
-	(*Refresh)(nil),               // 14: scd.v1.Refresh
-	(*SuspendRequest)(nil),        // 15: scd.v1.SuspendRequest
-	(*VerifyRequest)(nil),         // 16: scd.v1.VerifyRequest
-	(*VerifyResponse)(nil),        // 17: scd.v1.VerifyResponse
-	(*SharedIds)(nil),             // 18: scd.v1.SharedIds
-	(*SharedId)(nil),              // 19: scd.v1.SharedId
-	(*Verdict)(nil),               // 20: scd.v1.Verdict
-	(*DerivedStatus)(nil),         // 21: scd.v1.DerivedStatus
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Key)(nil),                   // 23: scd.v1.Key
+	(*Freshness)(nil),             // 7: scd.v1.Freshness
+	(*ScheduledChanges)(nil),      // 8: scd.v1.ScheduledChanges
+	(*SourceStatus)(nil),          // 9: scd.v1.SourceStatus
+	(*SourceRun)(nil),             // 10: scd.v1.SourceRun
+	(*RunSourceRequest)(nil),      // 11: scd.v1.RunSourceRequest
+	(*RunSourceResponse)(nil),     // 12: scd.v1.RunSourceResponse
+	(*ReplicationStatus)(nil),     // 13: scd.v1.ReplicationStatus
+	(*LagHour)(nil),               // 14: scd.v1.LagHour
+	(*Refresh)(nil),               // 15: scd.v1.Refresh
+	(*SuspendRequest)(nil),        // 16: scd.v1.SuspendRequest
+	(*VerifyRequest)(nil),         // 17: scd.v1.VerifyRequest
+	(*VerifyResponse)(nil),        // 18: scd.v1.VerifyResponse
+	(*SharedIds)(nil),             // 19: scd.v1.SharedIds
+	(*SharedId)(nil),              // 20: scd.v1.SharedId
+	(*Verdict)(nil),               // 21: scd.v1.Verdict
+	(*DerivedStatus)(nil),         // 22: scd.v1.DerivedStatus
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Key)(nil),                   // 24: scd.v1.Key
 }
 var file_scd_v1_replication_proto_depIdxs = []int32{
 	4,  // 0: scd.v1.SyncResponse.results:type_name -> scd.v1.SyncResult
 	0,  // 1: scd.v1.SyncResult.action:type_name -> scd.v1.Action
-	12, // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
-	8,  // 3: scd.v1.StatusResponse.sources:type_name -> scd.v1.SourceStatus
-	7,  // 4: scd.v1.StatusResponse.scheduled:type_name -> scd.v1.ScheduledChanges
-	21, // 5: scd.v1.StatusResponse.derived:type_name -> scd.v1.DerivedStatus
-	22, // 6: scd.v1.ScheduledChanges.next_due:type_name -> google.protobuf.Timestamp
-	1,  // 7: scd.v1.SourceStatus.state:type_name -> scd.v1.State
-	9,  // 8: scd.v1.SourceStatus.last_run:type_name -> scd.v1.SourceRun
-	22, // 9: scd.v1.SourceStatus.next_run_at:type_name -> google.protobuf.Timestamp
-	22, // 10: scd.v1.SourceRun.started_at:type_name -> google.protobuf.Timestamp
-	9,  // 11: scd.v1.RunSourceResponse.run:type_name -> scd.v1.SourceRun
-	1,  // 12: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
-	22, // 13: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
-	22, // 14: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
-	14, // 15: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
-	13, // 16: scd.v1.ReplicationStatus.hours:type_name -> scd.v1.LagHour
-	22, // 17: scd.v1.LagHour.start:type_name -> google.protobuf.Timestamp
-	22, // 18: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
-	0,  // 19: scd.v1.Refresh.action:type_name -> scd.v1.Action
-	20, // 20: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
-	18, // 21: scd.v1.VerifyResponse.shared_ids:type_name -> scd.v1.SharedIds
-	20, // 22: scd.v1.VerifyResponse.derived:type_name -> scd.v1.Verdict
-	19, // 23: scd.v1.SharedIds.ids:type_name -> scd.v1.SharedId
-	23, // 24: scd.v1.SharedId.keys:type_name -> scd.v1.Key
-	23, // 25: scd.v1.Verdict.keys:type_name -> scd.v1.Key
-	2,  // 26: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
-	5,  // 27: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
-	15, // 28: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
-	15, // 29: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
-	16, // 30: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
-	10, // 31: scd.v1.ReplicationService.RunSource:input_type -> scd.v1.RunSourceRequest
-	3,  // 32: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
-	6,  // 33: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
-	6,  // 34: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
-	6,  // 35: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
-	17, // 36: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
-	11, // 37: scd.v1.ReplicationService.RunSource:output_type -> scd.v1.RunSourceResponse
-	32, // [32:38] is the sub-list for method output_type
-	26, // [26:32] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	13, // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
+	9,  // 3: scd.v1.StatusResponse.sources:type_name -> scd.v1.SourceStatus
+	8,  // 4: scd.v1.StatusResponse.scheduled:type_name -> scd.v1.ScheduledChanges
+	22, // 5: scd.v1.StatusResponse.derived:type_name -> scd.v1.DerivedStatus
+	7,  // 6: scd.v1.StatusResponse.freshness:type_name -> scd.v1.Freshness
+	23, // 7: scd.v1.Freshness.last_batch_at:type_name -> google.protobuf.Timestamp
+	23, // 8: scd.v1.ScheduledChanges.next_due:type_name -> google.protobuf.Timestamp
+	1,  // 9: scd.v1.SourceStatus.state:type_name -> scd.v1.State
+	10, // 10: scd.v1.SourceStatus.last_run:type_name -> scd.v1.SourceRun
+	23, // 11: scd.v1.SourceStatus.next_run_at:type_name -> google.protobuf.Timestamp
+	23, // 12: scd.v1.SourceRun.started_at:type_name -> google.protobuf.Timestamp
+	10, // 13: scd.v1.RunSourceResponse.run:type_name -> scd.v1.SourceRun
+	1,  // 14: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
+	23, // 15: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
+	23, // 16: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
+	15, // 17: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
+	14, // 18: scd.v1.ReplicationStatus.hours:type_name -> scd.v1.LagHour
+	23, // 19: scd.v1.LagHour.start:type_name -> google.protobuf.Timestamp
+	23, // 20: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
+	0,  // 21: scd.v1.Refresh.action:type_name -> scd.v1.Action
+	21, // 22: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
+	19, // 23: scd.v1.VerifyResponse.shared_ids:type_name -> scd.v1.SharedIds
+	21, // 24: scd.v1.VerifyResponse.derived:type_name -> scd.v1.Verdict
+	20, // 25: scd.v1.SharedIds.ids:type_name -> scd.v1.SharedId
+	24, // 26: scd.v1.SharedId.keys:type_name -> scd.v1.Key
+	24, // 27: scd.v1.Verdict.keys:type_name -> scd.v1.Key
+	2,  // 28: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
+	5,  // 29: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
+	16, // 30: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
+	16, // 31: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
+	17, // 32: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
+	11, // 33: scd.v1.ReplicationService.RunSource:input_type -> scd.v1.RunSourceRequest
+	3,  // 34: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
+	6,  // 35: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
+	6,  // 36: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
+	6,  // 37: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
+	18, // 38: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
+	12, // 39: scd.v1.ReplicationService.RunSource:output_type -> scd.v1.RunSourceResponse
+	34, // [34:40] is the sub-list for method output_type
+	28, // [28:34] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_replication_proto_init() }
@@ -2129,15 +2212,16 @@ func file_scd_v1_replication_proto_init() {
 	file_scd_v1_derived_proto_init()
 	file_scd_v1_value_proto_init()
 	file_scd_v1_replication_proto_msgTypes[3].OneofWrappers = []any{}
-	file_scd_v1_replication_proto_msgTypes[6].OneofWrappers = []any{}
-	file_scd_v1_replication_proto_msgTypes[10].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[5].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[7].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scd_v1_replication_proto_rawDesc), len(file_scd_v1_replication_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

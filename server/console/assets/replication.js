@@ -1,4 +1,4 @@
-// How a dimension stands in each destination, in the topics that feed it, and in its refresh.
+// How a dimension stands in each destination, in the sources that feed it, and in its refresh.
 
 import { get, sync } from "./api.js";
 import { choice } from "./controls.js";
@@ -22,14 +22,22 @@ const refreshHeadings = [
   { title: "Note", cell: (r) => h("span", { class: "prose" }, r.error || r.reason) },
 ];
 
-/** @type {import("./parts.js").Heading<Topic>[]} */
-const topicHeadings = [
-  { title: "Topic", cell: (t) => code(t.topic) },
+/** @param {Source} source */
+function sourceLag({ lag, lag_seconds }) {
+  if (lag !== undefined) return counted(lag, "message");
+  return lag_seconds === undefined ? "–" : duration(lag_seconds);
+}
+
+/** @type {import("./parts.js").Heading<Source>[]} */
+const sourceHeadings = [
+  { title: "Source", cell: (t) => code(t.name) },
+  { title: "Kind", cell: (t) => t.kind },
   { title: "State", cell: (t) => stateBadge(t.state) },
-  { title: "Messages behind", numeric: true, cell: (t) => (t.lag === undefined ? "–" : number(t.lag)) },
+  { title: "Behind", numeric: true, cell: sourceLag },
+  { title: "Last run", cell: (t) => (t.last_run ? since(t.last_run.started_at) : "–") },
   { title: "Applied", numeric: true, cell: (t) => number(t.applied) },
   { title: "Dead letters", numeric: true, cell: (t) => number(t.dead_letters) },
-  { title: "Last error", cell: (t) => h("span", { class: "prose" }, t.error || t.last_dead_letter) },
+  { title: "Note", cell: (t) => h("span", { class: "prose" }, t.error || t.advice || t.last_dead_letter) },
 ];
 
 /** The button outlasts the redraws, and so does its answer. @param {Replication} status @param {() => Promise<void>} redraw */
@@ -119,7 +127,7 @@ export async function replication(visit) {
       scheduled.map(({ waiting, next_due }) =>
         card("Scheduled changes", null, h("dl", { class: "stats" }, stat("Waiting", number(waiting)), stat("Next due", since(next_due)))),
       ),
-      sources.length > 0 && card("Kafka", null, table(topicHeadings, { rows: sources })),
+      sources.length > 0 && card("Sources", null, table(sourceHeadings, { rows: sources })),
     );
     if (focused) body.querySelector(/** @type {"a"} */ (`#${CSS.escape(focused)}`))?.focus({ preventScroll: true });
   };

@@ -160,10 +160,14 @@ interface Derived {
   refreshes: DerivedRefresh[];
 }
 
-interface Topic {
-  topic: string;
+interface Source {
+  kind: string;
+  name: string;
   state: string;
   lag?: number;
+  lag_seconds?: number;
+  last_run?: { started_at: string };
+  advice: string;
   applied: number;
   dead_letters: number;
   last_dead_letter: string;
@@ -183,7 +187,7 @@ interface Answers {
   batches: Paged & { batches: Batch[] };
   diff: Paged & { added: Difference[]; changed: Difference[]; removed: Difference[] };
   explain: { columns: Origin[]; version_id: string; valid_from: string; valid_to: string | null };
-  status: { statuses: Replication[]; sources: Topic[]; scheduled: { waiting: number; next_due: string }[]; derived: Derived[] };
+  status: { statuses: Replication[]; sources: Source[]; scheduled: { waiting: number; next_due: string }[]; derived: Derived[] };
 }
 
 /** What a view is asked to show. The signal ends when another has taken its place. */

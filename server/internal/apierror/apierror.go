@@ -34,6 +34,7 @@ const (
 	NeedsTablesChoice refusal.Reason = "needs_tables_choice"
 	SyncFailed        refusal.Reason = "sync_failed"
 	RefreshFailed     refusal.Reason = "refresh_failed"
+	SourceFailed      refusal.Reason = "source_failed"
 	RouteNotFound     refusal.Reason = "route_not_found"
 	Internal          refusal.Reason = "internal"
 )
@@ -45,7 +46,7 @@ var reasonsByCode = map[codes.Code][]refusal.Reason{
 	},
 	codes.FailedPrecondition: {
 		refusal.IncompatibleDefinition, refusal.NeedsAllowDrop, refusal.SnapshotNeedsForce, Suspended, NeedsTablesChoice,
-		refusal.DerivedUnavailable, RefreshFailed,
+		refusal.DerivedUnavailable, RefreshFailed, SourceFailed,
 	},
 	codes.NotFound:          {refusal.DimensionNotFound, refusal.RowNotFound, refusal.BatchNotFound},
 	codes.OutOfRange:        {refusal.BehindHorizon, refusal.CursorExpired},

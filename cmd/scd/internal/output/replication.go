@@ -17,11 +17,12 @@ import (
 const noDestination = "nothing is replicated: the server has no dimension, or no destination (see --parquet, " +
 	"--iceberg and --config of `scd serve`)\n"
 
-// Status describes each dimension's replication, and then the derived dimensions, the Kafka topics and the scheduled
-// changes.
+// Status describes each dimension's replication, and then its last batch, the derived dimensions, the sources and the
+// scheduled changes.
 func Status(answer *scdv1.StatusResponse, withRefreshes bool) string {
 	statuses := answer.GetStatuses()
-	rest := derived(answer.GetDerived(), withRefreshes) + sources(answer.GetSources()) + scheduled(answer.GetScheduled())
+	rest := freshness(answer.GetFreshness()) + derived(answer.GetDerived(), withRefreshes) +
+		sources(answer.GetSources()) + scheduled(answer.GetScheduled())
 	if len(statuses) == 0 {
 		return noDestination + rest
 	}
@@ -94,24 +95,6 @@ func section(t Table) string {
 		return ""
 	}
 	return "\n" + t.String()
-}
-
-func sources(all []*scdv1.SourceStatus) (notes string) {
-	t := Table{{"topic", "dimension", "state", "lag", "applied", "dead_letters"}}
-	for _, s := range all {
-		lag := "-"
-		if s.Lag != nil {
-			lag = fmt.Sprint(s.GetLag())
-		}
-		t.Add(s.GetTopic(), s.GetDimension(), s.GetState(), lag, s.GetApplied(), s.GetDeadLetters())
-		if s.GetError() != "" {
-			notes += fmt.Sprintf("\n%s is not being read: %s\n", s.GetTopic(), Text(s.GetError()))
-		}
-		if s.GetLastDeadLetter() != "" {
-			notes += fmt.Sprintf("\nthe last sent to %s: %s\n", s.GetDeadLetterTopic(), Text(s.GetLastDeadLetter()))
-		}
-	}
-	return section(t) + notes
 }
 
 func duration(seconds float64) string {

@@ -116,7 +116,7 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	defer s.startDeriver(ctx, views)()
 	s.sources = source.NewRunner(s.engine, feeds)
 	api := server.Options{
-		Log: s.log, Sources: s.sources.Status, TLS: c.TLS, AccessFile: c.Access,
+		Log: s.log, Sources: s.sources, TLS: c.TLS, AccessFile: c.Access,
 		Hosts:  strings.Fields(strings.ReplaceAll(c.AllowHosts, ",", " ")),
 		Secret: options.Secret, MemoryBytes: c.MemoryBytes, Pprof: c.Pprof, Query: queries, Postgres: s.Postgres,
 	}

@@ -1,0 +1,88 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	scdv1 "github.com/scd/scd/gen/scd/v1"
+)
+
+func freshness(all []*scdv1.Freshness) string {
+	t := Table{{"dimension", "last batch", "age"}}
+	for _, f := range all {
+		t.Add(f.GetDimension(), toSecond(f.GetLastBatchAt()), optional(f.AgeSeconds, duration))
+	}
+	return section(t)
+}
+
+func optional[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return "-"
+	}
+	return format(*value)
+}
+
+func size(bytes uint64) string {
+	value, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for value >= 1024 && len(units) > 1 {
+		value, units = value/1024, units[1:]
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0") + units[0]
+}
+
+// sources has a table for each kind, because they share few figures. What a source says in the same words for several
+// dimensions is shown once.
+func sources(all []*scdv1.SourceStatus) string {
+	topics := Table{{"topic", "dimension", "state", "lag", "applied", "dead_letters"}}
+	logs := Table{{"log", "dimension", "state", "lag", "held_log", "applied", "dead_letters"}}
+	queries := Table{{"query", "dimension", "state", "next run", "last run", "took", "result"}}
+	var notes string
+	note := func(heading, text string) {
+		if line := "\n" + heading + Text(text) + "\n"; text != "" && !strings.Contains(notes, line) {
+			notes += line
+		}
+	}
+	for _, s := range all {
+		name, failure := cmp.Or(s.GetName(), s.GetTopic()), " is not being read: "
+		switch run := s.GetLastRun(); s.GetKind() {
+		case "postgres":
+			logs.Add(name, s.GetDimension(), s.GetState(), optional(s.LagSeconds, duration), optional(s.HeldLogBytes, size),
+				s.GetApplied(), s.GetDeadLetters())
+		case "query":
+			took, result := "-", "-"
+			if run != nil {
+				took, result = duration(run.GetDurationSeconds()), runResult(run)
+			}
+			queries.Add(name, s.GetDimension(), s.GetState(), toSecond(s.GetNextRunAt()), toSecond(run.GetStartedAt()),
+				took, result)
+			failure = " failed: "
+		default:
+			topics.Add(name, s.GetDimension(), s.GetState(), optional(s.Lag, func(n uint64) string { return fmt.Sprint(n) }),
+				s.GetApplied(), s.GetDeadLetters())
+		}
+		note(name+" is run by the server ", s.GetServer())
+		note(name+failure, s.GetError())
+		note("the last sent to "+cmp.Or(s.GetDeadLetterTopic(), s.GetDeadLetterDimension())+": ", s.GetLastDeadLetter())
+		note("advice for "+name+": ", s.GetAdvice())
+	}
+	return section(topics) + section(logs) + section(queries) + notes
+}
+
+func runResult(run *scdv1.SourceRun) string {
+	switch fetched := "fetched " + Count(run.GetRows(), "row"); {
+	case run.GetError() != "":
+		return "failed"
+	case run.GetFull():
+		return fmt.Sprintf("%s: %d inserted, %d updated, %d deleted",
+			fetched, run.GetInserted(), run.GetUpdated(), run.GetDeleted())
+	default:
+		return fmt.Sprintf("%s: %d new", fetched, run.GetAccepted())
+	}
+}
+
+// SourceRun describes a run that was asked for.
+func SourceRun(name string, run *scdv1.SourceRun) string {
+	return fmt.Sprintf("%s %s\ntag %s, in %s\n",
+		Text(name), runResult(run), Text(run.GetTag()), duration(run.GetDurationSeconds()))
+}
