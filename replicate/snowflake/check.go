@@ -72,9 +72,8 @@ func (d *Destination) Check(ctx context.Context) []Step {
 		return c.steps
 	}
 	defer c.close()
-	cr := &credentials{Connection: d.config.Connection}
-	_ = d.config.fillFromFile(cr) // signing in has just read it
-	if g, usable := c.usage(cr.Connection); usable {
+	connection, _ := d.config.Filled() // signing in has just read the file
+	if g, usable := c.usage(connection); usable {
 		c.roundTrip(g)
 	}
 	return c.steps

@@ -4,102 +4,37 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
-	sf "github.com/snowflakedb/gosnowflake/v2"
-
+	"github.com/scd/scd/internal/snowflakeconn"
 	"github.com/scd/scd/replicate"
 )
 
-// A conn is one sign-in. It ends with its work and is never used again, because the
-// driver would pool one that has expired or still has a transaction open. Its temporary
-// stage and tables end with it.
+// A conn is one sign-in. Its temporary stage and tables end with it.
 type conn struct {
-	db      *sql.DB
-	pinned  *sql.Conn
-	timeout time.Duration
-	secrets []string
+	signedIn *snowflakeconn.Conn
+	timeout  time.Duration
 	// hasStage is set once the temporary stage exists.
 	hasStage bool
 	// locking is set while a statement or the transaction locks the table of checkpoints.
 	inTransaction, locking bool
 }
 
-// signInTimeout is short, because signing in waits for no warehouse.
-const signInTimeout = time.Minute
-
 func (d *Destination) connect(ctx context.Context) (*conn, error) {
-	driver, secrets, err := d.signIn()
-	if err == nil {
-		err = d.config.configure(driver)
+	options := snowflakeconn.Options{
+		Timeout: d.config.timeout(), TimeoutKey: "statement_timeout", Scratch: d.config.Scratch,
 	}
+	signedIn, err := d.config.Connect(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("sign in: %w", err)
+		return nil, err
 	}
-	c := &conn{
-		db: sql.OpenDB(sf.NewConnector(sf.SnowflakeDriver{}, *driver)), timeout: d.config.timeout(), secrets: secrets,
-	}
-	// The driver keeps this context for the connection's life, so only a slow sign-in may end it.
-	signingIn, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, func() { cancel(ctx.Err()) })()
-	defer time.AfterFunc(min(signInTimeout, c.timeout), func() { cancel(context.DeadlineExceeded) }).Stop()
-	c.pinned, err = c.db.Conn(signingIn)
-	if err != nil {
-		_ = c.db.Close()
-		return nil, c.failed("sign in", cmp.Or(context.Cause(signingIn), err))
-	}
-	return c, nil
+	return &conn{signedIn: signedIn, timeout: options.Timeout}, nil
 }
 
-func (c *conn) close() {
-	_ = c.pinned.Close()
-	_ = c.db.Close()
-}
-
-// A failure is a statement's error, in words that are safe to log and to keep.
-type failure struct {
-	message, queryID string
-	cause            error
-}
-
-func (f *failure) Error() string   { return f.message }
-func (f *failure) Unwrap() error   { return f.cause }
-func (f *failure) QueryID() string { return f.queryID }
-
-// signedAddress matches the query of an address, which for cloud storage is a credential.
-var signedAddress = regexp.MustCompile(`(https?://[^\s"?]*)\?[^\s"]*`)
-
-func (c *conn) failed(what string, err error) error {
-	f := &failure{message: err.Error(), cause: err}
-	if e, ok := errors.AsType[*sf.SnowflakeError](err); ok {
-		if strings.Contains(e.Message, fmt.Sprintf("%06d", e.Number)) { // the driver wraps its own error
-			f.message = e.Message
-		}
-		// Errors in running a statement, unlike those in compiling it, quote the rows.
-		f.queryID = e.QueryID
-		if e.Number/1000 == 100 || strings.HasPrefix(e.SQLState, "22") {
-			f.message = fmt.Sprintf("error %06d (%s) about the data: Snowflake's query history has the text",
-				e.Number, e.SQLState)
-		}
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		f.message = "no answer in time (see statement_timeout)"
-	}
-	for _, secret := range c.secrets {
-		if secret != "" {
-			f.message = strings.NewReplacer(secret, "(secret)", url.QueryEscape(secret), "(secret)").Replace(f.message)
-		}
-	}
-	message := strings.Join(strings.Fields(signedAddress.ReplaceAllString(f.message, "$1")), " ")
-	f.message = what + ": " + strings.ToValidUTF8(message[:min(len(message), 500)], "")
-	return f
-}
+func (c *conn) close() { c.signedIn.Close() }
 
 // within runs one statement within the timeout, and names it by its first words if it fails.
 func (c *conn) within(ctx context.Context, statement string, run func(context.Context) error) error {
@@ -112,7 +47,7 @@ func (c *conn) within(ctx context.Context, statement string, run func(context.Co
 		if len(words) > 0 && (words[0] == "PUT" || words[0] == "SELECT") {
 			words = words[:1]
 		}
-		return c.failed(strings.Join(words, " "), cmp.Or(ctx.Err(), err))
+		return c.signedIn.Failed(strings.Join(words, " "), cmp.Or(ctx.Err(), err))
 	}
 	return nil
 }
@@ -121,7 +56,7 @@ func (c *conn) within(ctx context.Context, statement string, run func(context.Co
 func (c *conn) change(ctx context.Context, statement string, binds ...any) (rows uint64, queryID string, err error) {
 	err = c.within(ctx, statement, func(ctx context.Context) error {
 		id := make(chan string, 1)
-		result, err := c.pinned.ExecContext(sf.WithQueryIDChan(ctx, id), statement, binds...)
+		result, err := c.signedIn.ExecContext(snowflakeconn.WithQueryID(ctx, id), statement, binds...)
 		if err != nil {
 			return err
 		}
@@ -147,7 +82,7 @@ func (c *conn) exec(ctx context.Context, statements ...string) error {
 // query returns each row as text, by column name in lower case. Null is "".
 func (c *conn) query(ctx context.Context, statement string, binds ...any) (all []map[string]string, err error) {
 	err = c.within(ctx, statement, func(ctx context.Context) error {
-		rows, err := c.pinned.QueryContext(ctx, statement, binds...)
+		rows, err := c.signedIn.QueryContext(ctx, statement, binds...)
 		if err != nil {
 			return err
 		}

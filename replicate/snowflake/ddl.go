@@ -37,11 +37,11 @@ func (g grants) on(privilege, kind, object string) string {
 
 // DDL returns the grants, and the statements that create the dimensions' tables. It reads no secret.
 func DDL(config Config, schemas []*schema.Schema) (string, error) {
-	cr := &credentials{Connection: config.Connection}
-	if err := cmp.Or(config.check(), config.fillFromFile(cr)); err != nil {
+	connection, unread := config.Filled()
+	if err := cmp.Or(config.check(), unread); err != nil {
 		return "", err
 	}
-	g := grantsOf(cr.Connection)
+	g := grantsOf(connection)
 	statements := []string{
 		"-- The least grants. An administrator runs these.\nCREATE ROLE IF NOT EXISTS " + g.role,
 		g.on("USAGE", "WAREHOUSE", g.warehouse), g.on("USAGE", "DATABASE", g.database),

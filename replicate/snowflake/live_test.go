@@ -5,12 +5,11 @@ package snowflake
 import (
 	"cmp"
 	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"os"
 	"strings"
 	"testing"
-
-	sf "github.com/snowflakedb/gosnowflake/v2"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/change"
@@ -44,24 +43,16 @@ func TestLive(t *testing.T) {
 
 // TestLiveOnTheStandIn keeps TestLive working for those who have no account.
 func TestLiveOnTheStandIn(t *testing.T) {
-	t.Setenv("SCD_SNOWFLAKE_TOKEN", snowflaketest.AccessToken)
-	config, _, err := (&Config{Connection: Connection{
-		Account: snowflaketest.Account, User: snowflaketest.User, URL: snowflaketest.Start(t).URL,
-		Warehouse: snowflaketest.Warehouse, Database: snowflaketest.Database, Schema: snowflaketest.Schema,
-	}}).driverConfig()
-	must(t, err)
-	dsn, err := sf.DSN(config)
-	must(t, err)
-	roundTrip(t, dsn)
+	address := strings.TrimPrefix(snowflaketest.Start(t).URL, "http://")
+	roundTrip(t, fmt.Sprintf("%s:%s@%s/%s/%s?protocol=http&account=%s&warehouse=%s", snowflaketest.User,
+		snowflaketest.AccessToken, address, snowflaketest.Database, snowflaketest.Schema, snowflaketest.Account,
+		snowflaketest.Warehouse))
 }
 
 func roundTrip(t *testing.T, dsn string) {
 	ctx, quiet := t.Context(), slog.New(slog.DiscardHandler)
-	d := newDestination(&Config{Scratch: t.TempDir()})
-	d.signIn = func() (*sf.Config, []string, error) {
-		config, err := sf.ParseDSN(dsn)
-		return config, nil, err
-	}
+	d, err := New(Config{Scratch: t.TempDir(), Connection: Connection{DSN: dsn}})
+	must(t, err)
 	for _, step := range d.Check(ctx) {
 		if step.Problem != "" {
 			t.Error(step)

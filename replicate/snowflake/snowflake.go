@@ -17,8 +17,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	sf "github.com/snowflakedb/gosnowflake/v2"
-
 	"github.com/scd/scd/engine/follow"
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/format/parquet"
@@ -35,7 +33,6 @@ var (
 // A Destination implements replicate.Destination.
 type Destination struct {
 	config    *Config
-	signIn    func() (driver *sf.Config, secrets []string, err error)
 	fileBytes int
 	fence     string // random, or a term, so taking it twice is the same as once
 	term      store.LeaseTerm
@@ -46,16 +43,10 @@ type Destination struct {
 
 // New checks config and returns its destination. It does not connect.
 func New(config Config) (*Destination, error) {
-	_, _, err := config.driverConfig()
-	err = cmp.Or(config.check(), err)
-	if err != nil {
+	if err := cmp.Or(config.check(), config.Connection.Check()); err != nil {
 		return nil, err
 	}
-	return newDestination(&config), nil
-}
-
-func newDestination(config *Config) *Destination {
-	return &Destination{config: config, signIn: config.driverConfig, fileBytes: defaultFileBytes, fence: rand.Text()}
+	return &Destination{config: &config, fileBytes: defaultFileBytes, fence: rand.Text()}, nil
 }
 
 // Begin implements replicate.Fenced.

@@ -1,4 +1,4 @@
-package snowflake
+package snowflakeconn
 
 import (
 	"bytes"
@@ -38,8 +38,8 @@ type credentials struct {
 }
 
 // resolve gathers the credentials. A secret's variable beats its file, which beats connections.toml.
-func (c *Config) resolve() (*credentials, error) {
-	cr := &credentials{Connection: c.Connection}
+func (c *Connection) resolve() (*credentials, error) {
+	cr := &credentials{Connection: *c}
 	if err := c.fillFromFile(cr); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,18 @@ func (c *Config) resolve() (*credentials, error) {
 	return cr, nil
 }
 
-func (c *Config) driverConfig() (*sf.Config, []string, error) {
+// Check refuses settings that can never work. It does not connect.
+func (c *Connection) Check() error {
+	_, _, err := c.driverConfig()
+	return err
+}
+
+// driverConfig also returns the secrets that no message may quote.
+func (c *Connection) driverConfig() (*sf.Config, []string, error) {
+	if c.DSN != "" {
+		driver, err := sf.ParseDSN(c.DSN)
+		return driver, nil, err
+	}
 	cr, err := c.resolve()
 	if err != nil {
 		return nil, nil, err

@@ -1,4 +1,4 @@
-package snowflake
+package snowflakeconn
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 )
 
 // connectionsPath returns the file that Snowflake's own tools would read.
-func (c *Config) connectionsPath() string {
+func (c *Connection) connectionsPath() string {
 	const name = "connections.toml"
 	if c.ConnectionsFile != "" {
 		return c.ConnectionsFile
@@ -33,9 +33,16 @@ func (c *Config) connectionsPath() string {
 	return filepath.Join(home, ".snowflake", name)
 }
 
+// Filled returns the connection with what connections.toml adds to it. It reads no file of secrets.
+func (c *Connection) Filled() (Connection, error) {
+	cr := &credentials{Connection: *c}
+	err := c.fillFromFile(cr)
+	return cr.Connection, err
+}
+
 // fillFromFile reads connections.toml itself, because the driver cannot open an encrypted key
 // from it, and takes settings from it that contact other hosts or end the process.
-func (c *Config) fillFromFile(cr *credentials) error {
+func (c *Connection) fillFromFile(cr *credentials) error {
 	if c.ConnectionName == "" && c.ConnectionsFile == "" {
 		return nil
 	}
