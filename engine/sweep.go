@@ -46,6 +46,20 @@ func (r *sweepRequest) extend(d *catalog.Dimension) *catalog.Dimension {
 // Without force, a snapshot may not delete more than half of this many live rows or more.
 const minCheckedRows = 20
 
+// checkDeletes is the guard against a snapshot that has lost rows.
+func (r *sweepRequest) checkDeletes(a *Receipt) error {
+	live := a.Unchanged + a.Updated + a.Deleted
+	switch {
+	case r.kind != change.KindSnapshot || r.force:
+	case r.count == 0:
+		return refusal.New(refusal.SnapshotNeedsForce, "the snapshot is empty: set force if the source really has no rows")
+	case live >= minCheckedRows && 2*a.Deleted > live:
+		return refusal.New(refusal.SnapshotNeedsForce,
+			"the snapshot would delete %d of %d live rows: set force if it is complete", a.Deleted, live)
+	}
+	return nil
+}
+
 func (e *Engine) commitSweep(ctx context.Context, name string, r *sweepRequest) (receipt Receipt, err error) {
 	content := r.content
 	content.add([]uint64{uint64(r.kind), stampOf(r.Time), r.Sequence}, r.Tag)
@@ -118,11 +132,8 @@ func (s *sweepPlan) run() error {
 	if err := s.walk(); err != nil {
 		return err
 	}
-	a := s.answer
-	live := a.Unchanged + a.Updated + a.Deleted
-	if r.kind == change.KindSnapshot && !r.force && live >= minCheckedRows && 2*a.Deleted > live {
-		return refusal.New(refusal.SnapshotNeedsForce,
-			"the snapshot would delete %d of %d live rows: set force if it is complete", a.Deleted, live)
+	if err := r.checkDeletes(&s.answer.Receipt); err != nil {
+		return err
 	}
 	if s.dryRun {
 		s.NextTime(now)
@@ -161,7 +172,15 @@ func (s *sweepPlan) accept() error {
 }
 
 func (s *sweepPlan) checkRequest(now schema.Time) error {
-	r, d := s.request, s.From
+	r := s.request
+	if r.Time == nil && s.isUnsequenced() {
+		return refusal.New(refusal.InvalidRequest, needsSequence)
+	}
+	return cmp.Or(r.check(s.From, now), r.checkDeletes(&Receipt{}))
+}
+
+// check refuses a request whose time or rows no longer suit the dimension.
+func (r *sweepRequest) check(d *catalog.Dimension, now schema.Time) error {
 	if r.Time != nil && (*r.Time < schema.MinTime || *r.Time > schema.MaxTime) {
 		return refusal.New(refusal.InvalidRequest, "the time is outside the years 1 to 9999")
 	}
@@ -174,8 +193,6 @@ func (s *sweepPlan) checkRequest(now schema.Time) error {
 		}
 	}
 	switch {
-	case r.Time == nil && s.isUnsequenced():
-		return refusal.New(refusal.InvalidRequest, needsSequence)
 	case r.kind == change.KindTruncate:
 	case r.parsedFor.ID != d.ID:
 		return refusal.New(refusal.DimensionChanged,
@@ -183,8 +200,6 @@ func (s *sweepPlan) checkRequest(now schema.Time) error {
 	case r.extended != nil && r.parsedFor.Definition != d.Definition:
 		return refusal.New(refusal.DimensionChanged,
 			"dimension %s was altered while a snapshot that adds columns arrived: send it again", d.Schema.Name)
-	case r.count == 0 && !r.force:
-		return refusal.New(refusal.SnapshotNeedsForce, "the snapshot is empty: set force if the source really has no rows")
 	}
 	return nil
 }
