@@ -1,5 +1,5 @@
-// Package debezium reads Debezium's change events, as Kafka Connect's JSON converter writes them. Its fatal errors (see
-// bind.IsFatal) hold no value of any row, so they can be logged.
+// Package debezium reads Debezium's change events, as Kafka Connect's JSON converter writes them. Package avro gives
+// events in Avro that form. Fatal errors (see bind.IsFatal) hold no value of any row, so they can be logged.
 //
 // A Decoder reads each message alone. A Sequencer then works out what depends on the key's other changes: the event's
 // position among them, the row that it deletes, and the values that it leaves out.
@@ -72,6 +72,9 @@ type Message struct {
 	// Key is the record's. When a primary key changes, Debezium sends a delete with the header NewKey, and then a
 	// create with the header OldKey.
 	Key, OldKey, NewKey []byte
+	// Schema and KeySchema are set if the value and the key came as Avro. For an event, Schema is that of its rows.
+	// A key that is no record has a KeySchema without fields.
+	Schema, KeySchema *Schema
 }
 
 // An Event is what a message does. It is ready to be applied once a Sequencer has placed it.
@@ -115,8 +118,8 @@ type Decoder struct {
 	binder  *bind.Binder
 	line    int
 	// fields are those of the last schema.
-	schema string
-	fields map[string]*field
+	schema *string
+	fields map[string]*Field
 }
 
 // Use sets the binder. It must be new, or have been used only by a Decoder on the same messages.
@@ -146,7 +149,7 @@ func (d *Decoder) Decode(m Message) (*Event, error) {
 	if err != nil || !taken {
 		return nil, err
 	}
-	if err := cmp.Or(badPosition, d.useSchema(e.Schema)); err != nil {
+	if err := cmp.Or(badPosition, d.useSchema(m.Schema, e.Schema)); err != nil {
 		return nil, err
 	}
 	switch e.Op {
@@ -245,9 +248,9 @@ func (d *Decoder) remove(event *Event, e *envelope, m Message) (err error) {
 }
 
 // unwrapKey returns a message's key without its schema, and the fields to read it by.
-func (d *Decoder) unwrapKey(key []byte) ([]byte, map[string]*field) {
+func (d *Decoder) unwrapKey(key []byte) ([]byte, map[string]*Field) {
 	var wrapped struct {
-		Schema  field          `json:"schema"`
+		Schema  Field          `json:"schema"`
 		Payload jsontext.Value `json:"payload"`
 	}
 	if json.Unmarshal(key, &wrapped) == nil && wrapped.Schema.Type != "" {

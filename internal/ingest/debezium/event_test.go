@@ -107,7 +107,7 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, message, key string) {
 		for _, kind := range []string{"string", "decimal(6,2)", "float", "date", "timestamp", "json", "bytes"} {
 			d := newDecoder(kind)
-			_, _, _ = (&Sampler{Settings: d.binder.Settings}).Sample([]byte(message))
+			_, _, _ = (&Sampler{Settings: d.binder.Settings}).Sample(Message{Value: []byte(message)})
 			e, _ := d.Decode(Message{Value: []byte(message), Key: []byte(key)})
 			if e == nil {
 				continue

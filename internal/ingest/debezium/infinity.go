@@ -12,7 +12,7 @@ import (
 
 // infinity returns the text that a column of type t holds for PostgreSQL's infinity or -infinity, or "" for any
 // other value. f is nil without a schema.
-func infinity(cell tabular.Cell, f *field, t schema.Type) string {
+func infinity(cell tabular.Cell, f *Field, t schema.Type) string {
 	isTime := t.Kind == schema.Date || t.Kind == schema.Timestamp
 	name := ""
 	if f != nil {

@@ -19,28 +19,28 @@ import (
 
 // A source is where and when an event happened.
 type source struct {
-	Connector string    `json:"connector"`
-	Database  string    `json:"db"`
-	Schema    string    `json:"schema"`
-	Table     string    `json:"table"`
-	Millis    int64     `json:"ts_ms"`
-	Micros    int64     `json:"ts_us"`
-	Snapshot  anyScalar `json:"snapshot"`
+	Connector string `json:"connector"`
+	Database  string `json:"db"`
+	Schema    string `json:"schema"`
+	Table     string `json:"table"`
+	Millis    int64  `json:"ts_ms"`
+	Micros    int64  `json:"ts_us"`
+	Snapshot  Scalar `json:"snapshot"`
 
 	// PostgreSQL. Sequence is JSON text: the last commit's LSN, and this change's.
-	LSN      anyScalar `json:"lsn"`
-	Sequence string    `json:"sequence"`
+	LSN      Scalar `json:"lsn"`
+	Sequence string `json:"sequence"`
 	// MySQL and MariaDB
 	File   string `json:"file"`
 	Offset uint64 `json:"pos"`
 	Row    uint64 `json:"row"`
 	// SQL Server and Db2
-	ChangeLSN anyScalar `json:"change_lsn"`
-	CommitLSN anyScalar `json:"commit_lsn"`
-	Serial    anyScalar `json:"event_serial_no"`
+	ChangeLSN Scalar `json:"change_lsn"`
+	CommitLSN Scalar `json:"commit_lsn"`
+	Serial    Scalar `json:"event_serial_no"`
 	// Oracle
-	SCN       anyScalar `json:"scn"`
-	CommitSCN anyScalar `json:"commit_scn"`
+	SCN       Scalar `json:"scn"`
+	CommitSCN Scalar `json:"commit_scn"`
 }
 
 func (s *source) isPostgres() bool { return s.LSN != "" || s.Connector == "postgresql" }
@@ -49,11 +49,11 @@ func (s *source) isSnapshot() bool {
 	return s.Snapshot != "" && s.Snapshot != "false" && s.Snapshot != "incremental"
 }
 
-// anyScalar is a field whose JSON type differs between connectors and their versions.
-type anyScalar string
+// A Scalar is a field whose JSON type differs between connectors and their versions.
+type Scalar string
 
-func (l *anyScalar) UnmarshalJSON(value []byte) error {
-	*l = anyScalar(tabular.CellOf(jsontext.Value(value)).Text)
+func (l *Scalar) UnmarshalJSON(value []byte) error {
+	*l = Scalar(tabular.CellOf(jsontext.Value(value)).Text)
 	return nil
 }
 
@@ -156,7 +156,7 @@ func (p *Progress) position(s *source, base uint64) (at position, err error) {
 	case s.File != "":
 		at, err = binlogPosition(s)
 	case s.CommitLSN != "":
-		at, err = transaction(lsnRange, s.ChangeLSN, s.CommitLSN, func(lsn anyScalar) (uint64, error) {
+		at, err = transaction(lsnRange, s.ChangeLSN, s.CommitLSN, func(lsn Scalar) (uint64, error) {
 			return pack(16, strings.Split(string(lsn), ":"), 24, 28, 12)
 		})
 	case scn != "":
@@ -177,7 +177,7 @@ func (p *Progress) position(s *source, base uint64) (at position, err error) {
 	return at, nil
 }
 
-func decimalPosition(text anyScalar) (uint64, error) { return pack(10, []string{string(text)}, 64) }
+func decimalPosition(text Scalar) (uint64, error) { return pack(10, []string{string(text)}, 64) }
 
 func binlogPosition(s *source) (position, error) {
 	file := s.File[strings.LastIndexByte(s.File, '.')+1:]
@@ -186,7 +186,7 @@ func binlogPosition(s *source) (position, error) {
 	return position{kind: binlog, sequence: first + min(s.Row, lastRow), high: first + lastRow}, err
 }
 
-func transaction(k kind, change, commit anyScalar, parse func(anyScalar) (uint64, error)) (position, error) {
+func transaction(k kind, change, commit Scalar, parse func(Scalar) (uint64, error)) (position, error) {
 	high, err := parse(commit)
 	low, unreadable := parse(change)
 	if unreadable != nil || low == 0 || low > high {
@@ -201,7 +201,7 @@ func transaction(k kind, change, commit anyScalar, parse func(anyScalar) (uint64
 func (p *Progress) postgres(s *source, base uint64) (position, error) {
 	lsn, err := decimalPosition(s.LSN)
 	at := position{kind: exact, sequence: lsn, lsn: lsn}
-	var pair []anyScalar
+	var pair []Scalar
 	switch {
 	case s.isSnapshot():
 		p.snapshot = lsn + base

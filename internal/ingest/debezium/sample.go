@@ -32,9 +32,9 @@ type textCounts struct {
 }
 
 // Sample returns the row that an event writes, if any, with the types that its schema declares.
-func (s *Sampler) Sample(message []byte) ([]tabular.Column, []tabular.Cell, error) {
+func (s *Sampler) Sample(m Message) ([]tabular.Column, []tabular.Cell, error) {
 	d := &s.decoder
-	e, err := open(message)
+	e, err := open(m.Value)
 	if err != nil || e == nil || e.Op == "m" {
 		return nil, nil, err
 	}
@@ -42,7 +42,7 @@ func (s *Sampler) Sample(message []byte) ([]tabular.Column, []tabular.Cell, erro
 	if err != nil || !taken || isNull(e.After) {
 		return nil, nil, err
 	}
-	if err := d.useSchema(e.Schema); err != nil {
+	if err := d.useSchema(m.Schema, e.Schema); err != nil {
 		return nil, nil, err
 	}
 	cells, err := d.objects.Parse(nil, e.After)
@@ -53,7 +53,7 @@ func (s *Sampler) Sample(message []byte) ([]tabular.Column, []tabular.Cell, erro
 		column := &d.objects.Columns[col]
 		f := d.fields[column.Name]
 		if f != nil {
-			column.Type = f.declared()
+			column.Type = f.Declared()
 		}
 		switch {
 		case isPlaceholder(cell, s.Settings.Placeholder), f == nil && infiniteText(cell) != 0:
@@ -117,7 +117,7 @@ func (s *Sampler) Undecided(col int) error {
 var anyScale = schema.Type{Kind: schema.Decimal, Precision: 38, Scale: 18}
 
 // decimalType returns a string if no decimal has room.
-func (f *field) decimalType() schema.Type {
+func (f *Field) decimalType() schema.Type {
 	scale, badScale := strconv.Atoi(string(f.Parameters["scale"]))
 	precision, unknown := strconv.Atoi(string(f.Parameters["connect.decimal.precision"]))
 	if unknown != nil {
@@ -132,7 +132,8 @@ func (f *field) decimalType() schema.Type {
 	return t
 }
 
-func (f *field) declared() schema.Type {
+// Declared returns the type of a new column for the field.
+func (f *Field) Declared() schema.Type {
 	kind := schema.String
 	switch name := f.logical(); {
 	case name == "Decimal":

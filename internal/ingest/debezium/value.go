@@ -1,7 +1,6 @@
 package debezium
 
 import (
-	"cmp"
 	"crypto/md5"
 	"encoding/base64"
 	"errors"
@@ -19,44 +18,12 @@ import (
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/format/parquet"
 	"github.com/scd/scd/internal/format/tabular"
+	"github.com/scd/scd/internal/ingest/bind"
 	"github.com/scd/scd/internal/quote"
 )
 
-// A field is a schema of Kafka Connect.
-type field struct {
-	Type       string               `json:"type"`
-	Name       string               `json:"name"`
-	Field      string               `json:"field"`
-	Default    anyScalar            `json:"default"`
-	Fields     []*field             `json:"fields"`
-	Parameters map[string]anyScalar `json:"parameters"`
-}
-
-func (f *field) byName() map[string]*field {
-	fields := map[string]*field{}
-	for i := 0; f != nil && i < len(f.Fields); i++ {
-		if f.Fields[i] != nil {
-			fields[f.Fields[i].Field] = f.Fields[i]
-		}
-	}
-	return fields
-}
-
-func (d *Decoder) useSchema(text jsontext.Value) error {
-	if string(text) == d.schema {
-		return nil
-	}
-	var whole *field
-	if len(text) > 0 && json.Unmarshal(text, &whole) != nil {
-		return errors.New("the event's schema cannot be read")
-	}
-	images := whole.byName()
-	d.schema, d.fields = string(text), cmp.Or(images["after"], images["before"]).byName()
-	return nil
-}
-
 // image returns the cells of a row. Those at the indexes in unavailable were not in the log, and are absent.
-func (d *Decoder) image(object []byte, fields map[string]*field) (cells []tabular.Cell, unavailable []int, err error) {
+func (d *Decoder) image(object []byte, fields map[string]*Field) (cells []tabular.Cell, unavailable []int, err error) {
 	if isNull(object) {
 		return nil, nil, nil
 	}
@@ -67,33 +34,46 @@ func (d *Decoder) image(object []byte, fields map[string]*field) (cells []tabula
 	d.binder.Bind(d.objects.Columns)
 	for col, cell := range cells {
 		name, t := d.objects.Columns[col].Name, d.binder.TypeAt(col)
-		f := fields[name]
-		switch infinite := infinity(cell, f, t); {
+		switch {
 		case t.Kind == schema.Null && isPlaceholder(cell, d.binder.Placeholder) && d.binder.IsNew(name):
 			cells[col] = tabular.Cell{}
 		case cell.IsNull() || t.Kind == schema.Null:
 		case isPlaceholder(cell, d.binder.Placeholder):
 			cells[col], unavailable = tabular.Cell{}, append(unavailable, col)
-		case infinite != "":
-			cells[col] = tabular.TextCell(infinite)
-			if t.Kind != schema.String {
-				d.binder.Warn(d.line, "infinity and -infinity become the last and the first time that a column holds")
-			}
-		case f != nil:
-			cells[col], err = f.decode(cell, t)
 		default:
-			cells[col], err = d.decodeBare(cell, t)
+			cells[col], err = ReadCell(d.binder, d.line, name, cell, fields[name], t)
 		}
 		if err != nil {
-			return nil, nil, fmt.Errorf("column %s: %s %w", quote.Text(name), quote.Text(cell.Text), err)
+			return nil, nil, err
 		}
 	}
 	return cells, unavailable, nil
 }
 
+// ReadCell reads a value of the source's column name, for a column of type t. f is nil without a schema.
+func ReadCell(
+	b *bind.Binder, line int, name string, cell tabular.Cell, f *Field, t schema.Type,
+) (read tabular.Cell, err error) {
+	switch infinite := infinity(cell, f, t); {
+	case infinite != "":
+		read = tabular.TextCell(infinite)
+		if t.Kind != schema.String {
+			b.Warn(line, "infinity and -infinity become the last and the first time that a column holds")
+		}
+	case f != nil:
+		read, err = f.Decode(cell, t)
+	default:
+		read, err = decodeBare(b, cell, t)
+	}
+	if err != nil {
+		return read, fmt.Errorf("column %s: %s %w", quote.Text(name), quote.Text(cell.Text), err)
+	}
+	return read, nil
+}
+
 // isPlaceholder knows the forms that stand for an unchanged large value of each type.
 func isPlaceholder(cell tabular.Cell, placeholder string) bool {
-	if len(cell.Text) < len(placeholder) || len(cell.Text) > 8*len(placeholder)+64 {
+	if len(cell.Text) < len(placeholder) || len(cell.Text) > 13*len(placeholder)+64 {
 		return false
 	}
 	encoded := base64.StdEncoding.EncodeToString([]byte(placeholder))
@@ -108,27 +88,31 @@ func isPlaceholder(cell tabular.Cell, placeholder string) bool {
 		return json.Unmarshal(text, &pairs) == nil && len(pairs) == 1 && pairs[placeholder] == placeholder
 	case cell.Kind != tabular.Nested:
 		return false
-	case json.Unmarshal(text, &texts) == nil:
-		sum := md5.Sum([]byte(placeholder)) // for an array of UUIDs, the one of version 3 that is made from it
-		sum[6], sum[8] = sum[6]&0x0f|0x30, sum[8]&0x3f|0x80
-		return len(texts) == 1 &&
-			(texts[0] == placeholder || texts[0] == encoded || strings.ReplaceAll(texts[0], "-", "") == fmt.Sprintf("%x", sum))
-	default:
+	case json.Unmarshal(text, &texts) != nil:
 		return json.Unmarshal(text, &numbers) == nil &&
 			slices.EqualFunc(numbers, []byte(placeholder), func(n int, b byte) bool { return n == int(b) })
+	case len(texts) == 1:
+		sum := md5.Sum([]byte(placeholder)) // for an array of UUIDs, the one of version 3 that is made from it
+		sum[6], sum[8] = sum[6]&0x0f|0x30, sum[8]&0x3f|0x80
+		return texts[0] == placeholder || texts[0] == encoded ||
+			strings.ReplaceAll(texts[0], "-", "") == fmt.Sprintf("%x", sum)
+	default: // from Avro, an array of dates has those numbers as text
+		return slices.EqualFunc(texts, []byte(placeholder), func(day string, b byte) bool {
+			return day == parquet.FormatDate(int32(b))
+		})
 	}
 }
 
 // logical is the last part of a type's name, which Debezium's and Kafka Connect's own have in common.
-func (f *field) logical() string { return f.Name[strings.LastIndexByte(f.Name, '.')+1:] }
+func (f *Field) logical() string { return f.Name[strings.LastIndexByte(f.Name, '.')+1:] }
 
 var units = map[string]time.Duration{
 	"Timestamp": time.Millisecond, "MicroTimestamp": time.Microsecond, "NanoTimestamp": time.Nanosecond,
 	"Time": time.Millisecond, "MicroTime": time.Microsecond, "NanoTime": time.Nanosecond,
 }
 
-// decode reads a value by its schema, for a column of type t.
-func (f *field) decode(cell tabular.Cell, t schema.Type) (tabular.Cell, error) {
+// Decode reads a value by its schema, for a column of type t.
+func (f *Field) Decode(cell tabular.Cell, t schema.Type) (tabular.Cell, error) {
 	name := f.logical()
 	switch {
 	case name == "Decimal" && cell.Kind == tabular.String:
@@ -146,28 +130,33 @@ func (f *field) decode(cell tabular.Cell, t schema.Type) (tabular.Cell, error) {
 	case cell.Kind == tabular.String && tabular.KindOf(t.Kind) == tabular.Number:
 		cell.Kind = tabular.Number
 	case cell.Kind == tabular.Number && tabular.KindOf(t.Kind) != tabular.Number && (name == "Date" || units[name] != 0):
-		return temporal(cell, name)
+		return temporal(cell, name, !f.IsUTC)
 	}
 	return cell, nil
 }
 
-func temporal(cell tabular.Cell, name string) (tabular.Cell, error) {
+func temporal(cell tabular.Cell, name string, isLocal bool) (tabular.Cell, error) {
+	var text string
 	n, err := strconv.ParseInt(cell.Text, 10, 64)
 	switch {
 	case err != nil || (name == "Date" && n != int64(int32(n))):
 		return cell, errors.New("is not a " + name)
+	case strings.HasSuffix(name, "Time") && n != int64(time.Duration(n)*units[name]/units[name]):
+		return cell, errors.New("is too large for a time")
 	case name == "Date":
-		return tabular.TextCell(parquet.FormatDate(int32(n))), nil
+		text = parquet.FormatDate(int32(n))
 	case strings.HasSuffix(name, "Time"):
-		return tabular.TextCell(parquet.FormatClock(time.Duration(n) * units[name])), nil
+		text = parquet.FormatClock(time.Duration(n) * units[name])
+	default:
+		text = parquet.FormatTime(parquet.UnixTime(n, units[name]), isLocal)
 	}
-	return tabular.TextCell(parquet.FormatTime(parquet.UnixTime(n, units[name]), true)), nil
+	return tabular.Cell{Kind: tabular.String, Text: text}, nil
 }
 
 var plainNumber = regexp.MustCompile(`^-?(?:\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|Infinity|NaN)$`)
 
 // decodeBare reads a value that has no schema by its column's type. A timestamp's unit is left to its size.
-func (d *Decoder) decodeBare(cell tabular.Cell, t schema.Type) (tabular.Cell, error) {
+func decodeBare(b *bind.Binder, cell tabular.Cell, t schema.Type) (tabular.Cell, error) {
 	isNumeric := tabular.KindOf(t.Kind) == tabular.Number
 	switch {
 	case isNumeric && cell.Kind == tabular.Nested:
@@ -175,17 +164,17 @@ func (d *Decoder) decodeBare(cell tabular.Cell, t schema.Type) (tabular.Cell, er
 	case isNumeric && cell.Kind == tabular.String:
 		_, err := base64.StdEncoding.DecodeString(cell.Text)
 		switch isBase64 := err == nil; {
-		case d.binder.Decimals == "base64" && t.Kind != schema.Float:
+		case b.Decimals == "base64" && t.Kind != schema.Float:
 			return decimal(cell.Text, t.Scale)
-		case d.binder.Decimals == "string" || !isBase64 || (t.Kind != schema.Decimal && plainNumber.MatchString(cell.Text)):
+		case b.Decimals == "string" || !isBase64 || (t.Kind != schema.Decimal && plainNumber.MatchString(cell.Text)):
 			return tabular.Cell{Kind: tabular.Number, Text: cell.Text}, nil
 		}
 		return cell,
 			fmt.Errorf("may be a decimal in base64, whose scale only the event's schema would give: send schemas, or set %s "+
 				"to base64 if the column is a decimal with the source's scale, or to string if the connector writes digits",
-				d.binder.Option("decimals"))
+				b.Option("decimals"))
 	case t.Kind == schema.Date && cell.Kind == tabular.Number && len(cell.Text) <= len("2932896"):
-		return temporal(cell, "Date")
+		return temporal(cell, "Date", true)
 	case t.Kind == schema.JSON && cell.Kind == tabular.String && jsontext.Value(cell.Text).IsValid():
 		cell.Kind = tabular.Nested
 	}

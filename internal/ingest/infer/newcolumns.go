@@ -37,7 +37,7 @@ func NewColumnsOfFiles(
 
 // NewColumnsOfMessages is NewColumnsOfFiles for some JSON objects, which may be Debezium's events. It skips a message
 // that cannot be read.
-func NewColumnsOfMessages(b *bind.Binder, messages [][]byte, areEvents bool) []NewColumn {
+func NewColumnsOfMessages(b *bind.Binder, messages []debezium.Message, areEvents bool) []NewColumn {
 	n := &inferrer{Reader: &ingest.Reader{Settings: b.Settings}, binder: b, byName: map[string]*profile{}}
 	n.Mapping = b.Mapping
 	var records sampler = &objectSampler{}

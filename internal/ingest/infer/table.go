@@ -61,7 +61,7 @@ func (t *tableProfile) read(f *tabular.File) error {
 		}
 		columns, cells := t.source.Columns, row.Cells
 		if records != nil {
-			columns, cells, fault = records.Sample([]byte(row.Raw))
+			columns, cells, fault = records.Sample(debezium.Message{Value: []byte(row.Raw)})
 		} else if row.Fault != "" {
 			fault = errors.New(row.Fault)
 		}
@@ -101,7 +101,7 @@ func (t *tableProfile) refuseUndecided(records sampler) (first error) {
 // A sampler finds the row in a record that is more than a row.
 type sampler interface {
 	// Sample returns the columns met so far, and the cells that the record writes, if any.
-	Sample(record []byte) ([]tabular.Column, []tabular.Cell, error)
+	Sample(record debezium.Message) ([]tabular.Column, []tabular.Cell, error)
 }
 
 // samplerFor goes by --format and by a file's first record. It returns nil for plain rows.
@@ -126,8 +126,13 @@ func (n *inferrer) samplerFor(first string) (sampler, error) {
 // An objectSampler reads records that are plain JSON objects.
 type objectSampler struct{ tabular.Objects }
 
-func (s *objectSampler) Sample(record []byte) ([]tabular.Column, []tabular.Cell, error) {
-	cells, err := s.Parse(nil, record)
+func (s *objectSampler) Sample(record debezium.Message) ([]tabular.Column, []tabular.Cell, error) {
+	cells, err := s.Parse(nil, record.Value)
+	for col := 0; record.Schema != nil && col < len(cells); col++ {
+		if f := record.Schema.ByName[s.Columns[col].Name]; f != nil {
+			s.Columns[col].Type = f.Declared()
+		}
+	}
 	return s.Columns, cells, err
 }
 
@@ -137,9 +142,9 @@ type changeSampler struct {
 	declared []schema.Column
 }
 
-func (s *changeSampler) Sample(record []byte) ([]tabular.Column, []tabular.Cell, error) {
+func (s *changeSampler) Sample(record debezium.Message) ([]tabular.Column, []tabular.Cell, error) {
 	var line export.ChangeLine
-	if err := json.Unmarshal(record, &line); err != nil || len(line.Values) == 0 {
+	if err := json.Unmarshal(record.Value, &line); err != nil || len(line.Values) == 0 {
 		return nil, nil, err
 	}
 	known := len(s.objects.Columns)

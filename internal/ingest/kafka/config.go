@@ -30,9 +30,11 @@ type Config struct {
 	TLS    *TLS    `yaml:"tls"`
 	SASL   *SASL   `yaml:"sasl"`
 	Topics []Topic `yaml:"topics"`
+
+	SchemaRegistry *SchemaRegistry `yaml:"schema_registry"`
 }
 
-// TLS encrypts the connections to the brokers. The zero value trusts the system's authorities.
+// TLS encrypts the connections to the brokers or the registry. The zero value trusts the system's authorities.
 type TLS struct {
 	CAFile     string `yaml:"ca_file"`
 	CertFile   string `yaml:"cert_file"`
@@ -56,23 +58,33 @@ type Topic struct {
 	// DeadLetterRetention is a duration such as 30d, or forever.
 	DeadLetterRetention string `yaml:"dead_letter_retention"`
 	// AcceptGaps has an item PARTITION:OFFSET for each run of lost messages that the topic is to go on without.
-	AcceptGaps   []string `yaml:"accept_gaps"`
-	bind.Mapping `yaml:",inline"`
+	AcceptGaps []string `yaml:"accept_gaps"`
+	// DeadLetterSchemas has the ids of the schemas that the topic is not to wait for, or "all".
+	DeadLetterSchemas []string `yaml:"dead_letter_schemas"`
+	bind.Mapping      `yaml:",inline"`
 }
 
 const (
-	formatDebezium = "debezium"
-	formatJSON     = "json"
+	formatDebezium     = "debezium"
+	formatJSON         = "json"
+	formatDebeziumAvro = "debezium-avro"
+	formatAvro         = "avro"
 )
 
 var decoders = map[string]func(*bind.Binder, *source.State) source.Decoder{
 	formatDebezium: source.NewDebeziumDecoder, formatJSON: source.NewJSONDecoder,
+	formatDebeziumAvro: source.NewDebeziumDecoder, formatAvro: source.NewJSONDecoder,
 }
+
+func (t *Topic) isAvro() bool { return t.Format == formatAvro || t.Format == formatDebeziumAvro }
+
+func (t *Topic) hasEvents() bool { return t.Format == formatDebezium || t.Format == formatDebeziumAvro }
 
 // Paths returns the settings that name files.
 func (c *Config) Paths() (paths []*string) {
-	if c.TLS != nil {
-		paths = append(paths, &c.TLS.CAFile, &c.TLS.CertFile, &c.TLS.KeyFile)
+	paths = c.TLS.paths()
+	if r := c.SchemaRegistry; r != nil {
+		paths = append(append(paths, &r.PasswordFile), r.TLS.paths()...)
 	}
 	if c.SASL != nil {
 		paths = append(paths, &c.SASL.PasswordFile)
@@ -80,9 +92,17 @@ func (c *Config) Paths() (paths []*string) {
 	return paths
 }
 
+func (t *TLS) paths() []*string {
+	if t == nil {
+		return nil
+	}
+	return []*string{&t.CAFile, &t.CertFile, &t.KeyFile}
+}
+
 var (
-	topicName = regexp.MustCompile(`^[\w.-]{1,249}$`)
-	gapForm   = regexp.MustCompile(`^\d+:\d+$`)
+	schemaForm = regexp.MustCompile(`^(?:all|[1-9]\d*|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})$`)
+	topicName  = regexp.MustCompile(`^[\w.-]{1,249}$`)
+	gapForm    = regexp.MustCompile(`^\d+:\d+$`)
 )
 
 func (t *Topic) check() (*bind.Settings, error) {
@@ -97,6 +117,11 @@ func (t *Topic) check() (*bind.Settings, error) {
 			return nil, fmt.Errorf("accept_gaps: %s is not PARTITION:OFFSET, as the topic's status gives it", quote.Text(gap))
 		}
 	}
+	for _, id := range t.DeadLetterSchemas {
+		if !schemaForm.MatchString(id) {
+			return nil, fmt.Errorf("dead_letter_schemas: %s is not a schema's id, or all", quote.Text(id))
+		}
+	}
 	if _, err := t.retention(); err != nil {
 		return nil, err
 	}
@@ -104,10 +129,12 @@ func (t *Topic) check() (*bind.Settings, error) {
 	case err != nil:
 		return nil, fmt.Errorf("dimension: %w", err)
 	case decoders[t.Format] == nil:
-		return nil, fmt.Errorf("format: %s is not debezium or json", quote.Text(t.Format))
-	case t.Format == formatDebezium && t.TimeColumn+t.UntilColumn+t.SequenceColumn+t.DeleteColumn != "":
+		return nil, fmt.Errorf("format: %s is not one of json, avro, debezium, debezium-avro", quote.Text(t.Format))
+	case t.hasEvents() && t.TimeColumn+t.UntilColumn+t.SequenceColumn+t.DeleteColumn != "":
 		return nil,
 			errors.New("debezium's events have their own times, sequences and deletes: leave out the columns for those")
+	case !t.isAvro() && len(t.DeadLetterSchemas) > 0:
+		return nil, errors.New("dead_letter_schemas is only for the formats avro and debezium-avro")
 	case t.DeadLetter == t.Topic:
 		return nil, errors.New("dead_letter must be another topic")
 	}
@@ -162,25 +189,25 @@ func (t *TLS) config() (*tls.Config, error) {
 	return config, err
 }
 
-func (s *SASL) password() (string, error) {
-	text, err := os.ReadFile(s.PasswordFile)
+func readPassword(path string) (string, error) {
+	text, err := os.ReadFile(path)
 	return strings.TrimRight(string(text), "\r\n"), err
 }
 
 func (s *SASL) mechanism() (sasl.Mechanism, error) {
 	if s.User == "" || s.PasswordFile == "" {
 		return nil, errors.New("user and password_file must be set")
-	} else if _, err := s.password(); err != nil {
+	} else if _, err := readPassword(s.PasswordFile); err != nil {
 		return nil, err
 	}
 	forScram := func(context.Context) (scram.Auth, error) {
-		password, err := s.password()
+		password, err := readPassword(s.PasswordFile)
 		return scram.Auth{User: s.User, Pass: password}, err
 	}
 	switch strings.ToLower(s.Mechanism) {
 	case "plain":
 		return plain.Plain(func(context.Context) (plain.Auth, error) {
-			password, err := s.password()
+			password, err := readPassword(s.PasswordFile)
 			return plain.Auth{User: s.User, Pass: password}, err
 		}), nil
 	case "scram-sha-256":

@@ -22,6 +22,10 @@ func New(c *Config, log *slog.Logger) (feeds source.Feeds, _ error) {
 	if err != nil {
 		return nil, err
 	}
+	registry, err := c.SchemaRegistry.client()
+	if err != nil {
+		return nil, fmt.Errorf("schema_registry: %w", err)
+	}
 	groups := map[string]bool{}
 	var checked []Topic
 	for i, t := range c.Topics {
@@ -35,12 +39,19 @@ func New(c *Config, log *slog.Logger) (feeds source.Feeds, _ error) {
 			return nil, fmt.Errorf("topics: %s goes to %s twice", t.Topic, t.Dimension)
 		}
 		groups[group], checked = true, append(checked, t)
+		log := log.With("topic", t.Topic, "dimension", t.Dimension)
+		var reader *avroReader
+		if t.isAvro() && registry == nil {
+			return nil, fmt.Errorf("topics, item %d: the format %s needs kafka.schema_registry", i+1, t.Format)
+		} else if t.isAvro() {
+			reader = newAvroReader(registry, &t, log)
+		}
 		feeds = append(feeds, &source.Feed{
 			Kind: "kafka", Noun: "topic", Name: t.Topic, Dimensions: []string{t.Dimension},
-			Settings: settings, NewDecoder: decoders[t.Format], Log: log.With("topic", t.Topic, "dimension", t.Dimension),
+			Settings: settings, NewDecoder: decoders[t.Format], Log: log,
 			Describe: func(_ string, out *scdv1.SourceStatus) { out.Topic, out.DeadLetterTopic = t.Topic, t.DeadLetter },
 			Open: func(ctx context.Context, w *source.Writer) (source.Source, error) {
-				s := &session{Writer: w, topic: t, group: group}
+				s := &session{Writer: w, topic: t, group: group, avro: reader}
 				return s, s.join(ctx, connection)
 			},
 		})

@@ -21,6 +21,8 @@ type session struct {
 	topic  Topic
 	group  string
 	client *kgo.Client
+	// avro is nil for a topic of JSON. It outlives the session.
+	avro *avroReader
 	// assigned is set once the group has assigned partitions to the session, even if none.
 	assigned atomic.Bool
 	// cursor is the dimension's position in its log after the last poll.
@@ -142,9 +144,20 @@ func (s *session) write(ctx context.Context, records []*kgo.Record) (*source.Bat
 	for _, r := range records {
 		batch.Messages = append(batch.Messages, messageOf(r))
 	}
+	var postponed []*source.Message
+	if s.avro == nil {
+		refuseAvro(batch.Messages, &s.topic)
+	} else {
+		n, err := s.avro.toJSON(ctx, batch.Messages)
+		if err != nil {
+			return nil, err
+		}
+		batch.Messages, postponed = batch.Messages[:n], batch.Messages[n:]
+	}
 	if err := s.Write(ctx, batch); err != nil {
 		return nil, err
 	}
+	postpone(batch, postponed)
 	for _, m := range batch.Done {
 		stored.Offsets[m.Partition] = max(stored.Offsets[m.Partition], m.Offset+1)
 	}
@@ -165,9 +178,6 @@ func messageOf(r *kgo.Record) *source.Message {
 	}
 	m.Key, m.Value = r.Key, r.Value
 	m.OldKey, m.NewKey = []byte(header(r, headerOldKey)), []byte(header(r, headerNewKey))
-	if !m.IsMarker && len(r.Value) > 4 && r.Value[0] == 0 {
-		m.Fault = errors.New("it is not JSON, and looks like Avro or Protobuf for a schema registry")
-	}
 	return m
 }
 

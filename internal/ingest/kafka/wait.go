@@ -57,6 +57,17 @@ func (s *session) waitIsOver(ctx context.Context, batch *source.Batch) (bool, er
 	return true, nil
 }
 
+// postpone adds messages that follow the batch's own to those that wait.
+func postpone(batch *source.Batch, messages []*source.Message) {
+	for _, m := range messages {
+		i := slices.IndexFunc(batch.Waiting, func(q []*source.Message) bool { return q[0].Partition == m.Partition })
+		if i < 0 {
+			i, batch.Waiting = len(batch.Waiting), append(batch.Waiting, nil)
+		}
+		batch.Waiting[i] = append(batch.Waiting[i], m)
+	}
+}
+
 // rewind makes the client fetch the waiting messages again, after one poll that leaves their partitions out.
 func (s *session) rewind(waiting [][]*source.Message) {
 	again := map[int32]kgo.EpochOffset{}

@@ -31,7 +31,7 @@ type debeziumDecoder struct {
 	state  *State
 }
 
-// NewDebeziumDecoder reads Debezium's events in JSON.
+// NewDebeziumDecoder reads Debezium's events in JSON, or made from Avro.
 func NewDebeziumDecoder(b *bind.Binder, state *State) Decoder {
 	d := &debeziumDecoder{binder: b, state: state}
 	d.events.Use(b)
@@ -58,9 +58,17 @@ type jsonDecoder struct {
 // A message without a value, a tombstone, deletes its key.
 func NewJSONDecoder(b *bind.Binder, _ *State) Decoder { return &jsonDecoder{binder: b} }
 
-func (d *jsonDecoder) parse(object []byte) ([]tabular.Cell, error) {
+// parse reads bytes and logical types by the object's schema, if it was made from Avro.
+func (d *jsonDecoder) parse(object []byte, row *debezium.Schema) ([]tabular.Cell, error) {
 	cells, err := d.parser.Parse(nil, object)
 	d.binder.Bind(d.parser.Columns)
+	for col := 0; row != nil && err == nil && col < len(cells); col++ {
+		name, t := d.parser.Columns[col].Name, d.binder.TypeAt(col)
+		f := row.ByName[name]
+		if !cells[col].IsNull() && (f.Name != "" || f.Type == "bytes") && (t.Kind != schema.Null || d.binder.Known(name)) {
+			cells[col], err = debezium.ReadCell(d.binder, 0, name, cells[col], f, t)
+		}
+	}
 	return cells, err
 }
 
@@ -70,7 +78,7 @@ func (d *jsonDecoder) Decode(m *Message) (event *debezium.Event, err error) {
 	switch value := bytes.TrimSpace(m.Value); {
 	case len(value) > 0 && string(value) != "null":
 		// A stream cannot pair the two images of an update, so it drops the old row.
-		if op, err := d.read(&c, value); err != nil || op == bind.OldRow {
+		if op, err := d.read(&c, value, m.Schema); err != nil || op == bind.OldRow {
 			return nil, err
 		}
 	case d.binder.SequenceColumn == "" || !bySequence:
@@ -82,7 +90,7 @@ func (d *jsonDecoder) Decode(m *Message) (event *debezium.Event, err error) {
 		return nil, nil //nolint:nilnil // the tombstone only follows the message that has deleted the row
 	}
 	if !slices.ContainsFunc(c.Values, d.inKey) && len(m.Key) > 0 {
-		c.Values, err = d.appendKey(c.Values, m.Key)
+		c.Values, err = d.appendKey(c.Values, m)
 		if err != nil {
 			return nil, fmt.Errorf("the message's key: %w", err)
 		}
@@ -94,15 +102,17 @@ func (d *jsonDecoder) Decode(m *Message) (event *debezium.Event, err error) {
 	return &debezium.Event{Changes: []change.Change{c}}, err
 }
 
-func (d *jsonDecoder) read(c *change.Change, value []byte) (bind.Operation, error) {
-	cells, err := d.parse(value)
+func (d *jsonDecoder) read(c *change.Change, value []byte, row *debezium.Schema) (bind.Operation, error) {
+	cells, err := d.parse(value, row)
 	if err != nil {
 		return 0, err
 	}
 	for i, cell := range cells {
 		name := d.parser.Columns[i].Name
 		if cell.Kind == tabular.Nested && wrapsRow(name) && !d.binder.Known(name) {
-			if _, ignored := d.binder.Renamed(name); !ignored {
+			if _, ignored := d.binder.Renamed(name); !ignored && row != nil {
+				return 0, fmt.Errorf("the row is inside %s: if Debezium wrote it, set format to debezium-avro", name)
+			} else if !ignored {
 				return 0, fmt.Errorf("the row is inside %s: set format to debezium, or turn off the converter's schemas", name)
 			}
 		}
@@ -118,12 +128,21 @@ func (d *jsonDecoder) inKey(c change.Cell) bool {
 }
 
 // appendKey takes an object, or for a key of one column its value, as JSON or bare text.
-func (d *jsonDecoder) appendKey(values []change.Cell, key []byte) ([]change.Cell, error) {
+func (d *jsonDecoder) appendKey(values []change.Cell, m *Message) ([]change.Cell, error) {
+	if m.KeyFault != nil {
+		return nil, m.KeyFault
+	}
+	key, row := m.Key, m.KeySchema
+	isTyped := row != nil && len(row.Fields) == 0
+	if isTyped {
+		row = nil
+	}
 	if text := jsontext.Value(key); !text.IsValid() || text.Kind() != '{' {
 		if len(d.binder.Schema.Key) > 1 {
-			return nil, errors.New("it must be a JSON object, since the dimension's key has several columns")
+			return nil, errors.New(
+				"it must be a JSON object or an Avro record, since the dimension's key has several columns")
 		}
-		if !text.IsValid() || text.Kind() != '"' {
+		if !isTyped && (!text.IsValid() || text.Kind() != '"') {
 			var err error
 			text, err = jsontext.AppendQuote(nil, key)
 			if err != nil || bytes.HasPrefix(key, []byte("Struct{")) || bytes.ContainsFunc(key, unicode.IsControl) {
@@ -133,7 +152,7 @@ func (d *jsonDecoder) appendKey(values []change.Cell, key []byte) ([]change.Cell
 		name, _ := jsontext.AppendQuote(nil, d.binder.Schema.Key[0])
 		key = fmt.Appendf(nil, "{%s:%s}", name, []byte(text))
 	}
-	cells, err := d.parse(key)
+	cells, err := d.parse(key, row)
 	if err != nil {
 		return nil, err
 	}

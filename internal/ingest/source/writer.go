@@ -30,6 +30,8 @@ type Message struct {
 	IsMarker bool
 	// Fault says why the message cannot be applied. If the source has set it, the message is not decoded.
 	Fault error
+	// KeyFault says why the key cannot be read. It is a fault only if the value lacks the key.
+	KeyFault error
 	// Native is the source's own form of the message.
 	Native any
 
