@@ -285,6 +285,7 @@ def test_our_current_rows_equal_the_source_table(sql, broker, registry, spawn, s
     # Prices from -100 down do not fit the last dimension, and do not hold up the others.
     eventually(lambda: sources("dead_letters"), [0, 0, 0, 101])
     assert len(server.export("narrow")) == 99
+    copied = dt.datetime.now(dt.UTC)
 
     rng, stop = random.Random(1), threading.Event()
 
@@ -325,14 +326,13 @@ def test_our_current_rows_equal_the_source_table(sql, broker, registry, spawn, s
     row = server.export("avro")[0]
     assert (row["exact"], row["ratio"]) == (Decimal("-12345678901234567890123456789.123456789"), Decimal("0.1"))
     assert server.export("avro") == server.export("typed")
-    assert later_versions(server, "avro") == later_versions(server, "typed")
 
+    def later_versions(name):
+        """Each connector takes its own snapshot, and so dates the first versions differently."""
+        versions = server.export(name, "--history", meta=True)
+        return [version for version in versions if dt.datetime.fromisoformat(version["scd_valid_from"]) > copied]
 
-def later_versions(server, name):
-    """Each connector takes its own snapshot, and so dates the first versions differently."""
-    versions = server.export(name, "--history", meta=True)
-    first = min(version["scd_valid_from"] for version in versions)
-    return [version for version in versions if version["scd_valid_from"][:19] > first[:19]]
+    assert later_versions("avro") == later_versions("typed") != []
 
 
 def logical(kind, name, **more):

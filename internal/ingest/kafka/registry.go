@@ -29,13 +29,12 @@ const (
 	maxReferences  = 1000
 )
 
-// registryTimeout bounds the requests for one schema. Tests change it.
-var registryTimeout = 10 * time.Second
-
 // A registry fetches schemas.
 type registry struct {
 	client *sr.Client
 	url    string
+	// timeout bounds the requests for one schema.
+	timeout time.Duration
 }
 
 // client returns nil for nil. It does not connect.
@@ -67,7 +66,7 @@ func (c *SchemaRegistry) client() (*registry, error) {
 	}
 	client, err := sr.NewClient(sr.URLs(c.URL), sr.UserAgent("scd"), sr.PreReq(c.signIn),
 		sr.HTTPClient(&http.Client{Transport: limitedTransport{transport}}))
-	return &registry{client, c.URL}, err
+	return &registry{client, c.URL, 10 * time.Second}, err
 }
 
 func (c *SchemaRegistry) signIn(r *http.Request) error {
@@ -97,7 +96,7 @@ func unusable(format string, args ...any) error { return unusableError{fmt.Error
 
 // fetch returns the schema with an id, which is a number or a GUID. Before it come the schemas that it refers to.
 func (r *registry) fetch(ctx context.Context, id string) (texts []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, registryTimeout)
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	var found sr.SubjectSchema
 	if number, notNumber := strconv.Atoi(id); notNumber == nil {
@@ -144,7 +143,7 @@ func (r *registry) explain(err error, what string) error {
 	answer, hasAnswered := errors.AsType[*sr.ResponseError](err)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Errorf("the schema registry at %s has not answered within %s", r.url, registryTimeout)
+		return fmt.Errorf("the schema registry at %s has not answered within %s", r.url, r.timeout)
 	case !hasAnswered:
 		return fmt.Errorf("the schema registry cannot be read: %w", err)
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
