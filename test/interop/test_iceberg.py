@@ -238,7 +238,8 @@ COLUMNS = {
     "timestamp": ("timestamp", "timestamptz", [t.replace(tzinfo=UTC) for t in [datetime.min, datetime.max]]),
     "string": ("string", "string", ["", "é\0😀"]),
     "long_text": ("string", "string", ["a" * 5000, "z" * 5000]),
-    "wide_text": ("string", "string", ["x" + "é" * 99, "\uffff" * 99, "😀" * 99]),
+    "wide_text": ("string", "string", ["x" + "é" * 99, "y" + "😀" * 99]),
+    "utf8_order": ("string", "string", ["\uffff", "😀"]),
     # Rounding these up gives a longer character, a surrogate, and no character.
     "last_ascii": ("string", "string", ["\x7f" * 99]),
     "before_surrogates": ("string", "string", ["\ud7ff" * 99]),
