@@ -29,6 +29,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -40,6 +41,7 @@ import (
 	"github.com/scd/scd/internal/ingest/bind"
 	"github.com/scd/scd/internal/ingest/debezium"
 	"github.com/scd/scd/internal/lease"
+	"github.com/scd/scd/internal/quote"
 )
 
 // A Source is an open connection to a stream of events. Ready may be called at any time, also after Close.
@@ -91,6 +93,16 @@ type Feed struct {
 
 	mu     sync.Mutex
 	status status
+}
+
+var validName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
+
+// CheckName refuses a name from the config file that could not be part of a tag, a lease or a slot's name.
+func CheckName(name string) error {
+	if !validName.MatchString(name) {
+		return fmt.Errorf("name: %s is not a lower-case letter and up to 39 more, digits or _", quote.Text(name))
+	}
+	return nil
 }
 
 // Tag is the tag of the feed's batches.

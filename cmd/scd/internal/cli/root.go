@@ -69,7 +69,7 @@ func NewRoot() *cobra.Command {
 
 	addGroup(root, "Run the service:", newDemo(), newServe())
 	addGroup(root, "Define:", newApply(), newInfer(), newList(), newDescribe(), newRefresh(), newDrop())
-	addGroup(root, "Write:", newLoad(), newSet(), newDelete())
+	addGroup(root, "Write:", newLoad(), newSet(), newDelete(), newSource())
 	addGroup(root, "Read:", newSQL(), newGet(), newHistory(), newDiff(), newWatch(), newEnrich(), newExport())
 	addGroup(root, "Question and repair:",
 		newExplain(), newChanges(), newBatches(), newCorrect(), newRevert(), newErase())

@@ -51,6 +51,7 @@ type Config struct {
 	Iceberg   icebergConfig    `yaml:"iceberg"`
 	Snowflake *snowflakeConfig `yaml:"snowflake"`
 	Kafka     *kafka.Config    `yaml:"kafka"`
+	Sources   []sourceConfig   `yaml:"sources"`
 
 	// PostgresIfFree is the address for that protocol if Postgres is not set, and if nothing else listens there.
 	PostgresIfFree string `yaml:"-"`
@@ -153,6 +154,9 @@ func (c *Config) read() error {
 	}
 	if c.Kafka != nil {
 		paths = append(paths, c.Kafka.Paths()...)
+	}
+	for i := range c.Sources {
+		paths = append(paths, c.Sources[i].paths()...)
 	}
 	for _, path := range paths {
 		if *path != "" && !filepath.IsAbs(*path) {

@@ -3,6 +3,7 @@ package output
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
@@ -85,4 +86,43 @@ func runResult(run *scdv1.SourceRun) string {
 func SourceRun(name string, run *scdv1.SourceRun) string {
 	return fmt.Sprintf("%s %s\ntag %s, in %s\n",
 		Text(name), runResult(run), Text(run.GetTag()), duration(run.GetDurationSeconds()))
+}
+
+// A SourceCheck is what a check of one source has found.
+type SourceCheck struct {
+	Name     string    `json:"name"`
+	Problems []Problem `json:"problems"`
+}
+
+// A Problem keeps a source from working, unless it is only advice. Its fix is SQL.
+type Problem struct {
+	Cause    string `json:"cause"`
+	Fix      string `json:"fix"`
+	IsAdvice bool   `json:"is_advice"`
+}
+
+// Fails reports whether the check has found more than advice.
+func (c SourceCheck) Fails() bool {
+	return slices.ContainsFunc(c.Problems, func(p Problem) bool { return !p.IsAdvice })
+}
+
+// SourceChecks lists each problem, with its fix on a line of its own.
+func SourceChecks(all []SourceCheck) string {
+	var t Table
+	for _, c := range all {
+		if !c.Fails() {
+			t.Add("ok", c.Name)
+		}
+		for _, p := range c.Problems {
+			verdict := "FAILED"
+			if p.IsAdvice {
+				verdict = "note"
+			}
+			t.Add(verdict, c.Name+": "+Text(p.Cause))
+			if p.Fix != "" {
+				t.Add("", "try: "+Text(p.Fix))
+			}
+		}
+	}
+	return t.String()
 }

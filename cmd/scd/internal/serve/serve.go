@@ -20,7 +20,6 @@ import (
 	"github.com/scd/scd/derive"
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
-	"github.com/scd/scd/internal/ingest/kafka"
 	"github.com/scd/scd/internal/ingest/source"
 	"github.com/scd/scd/query"
 	"github.com/scd/scd/replicate"
@@ -71,9 +70,9 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	if err != nil {
 		return err
 	}
-	feeds, err := kafka.New(c.Kafka, s.log)
+	feeds, err := c.Feeds(s.log)
 	if err != nil {
-		return fmt.Errorf("config %s: kafka: %w", c.File, err)
+		return err
 	}
 	s.GRPC, err = listen(ctx, c, "grpc", c.GRPC, s.log)
 	if err != nil {
