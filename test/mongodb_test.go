@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,12 +51,7 @@ func TestMongoDBAnyServerTakesAnyReplicationRequest(t *testing.T) {
 	f.servers[0].define("id", "batch")
 	at := f.holder(f.servers[1])
 	holder, other := f.servers[at], f.servers[1-at]
-	expect := func(command, pattern string) {
-		t.Helper()
-		if out, _ := other.scd(strings.Fields(command)...); !regexp.MustCompile("(?s)" + pattern).MatchString(out) {
-			t.Fatalf("%s printed\n%s", command, out)
-		}
-	}
+	expect := other.expect
 	write := func(p *process, n int) {
 		_, err := p.Upsert(t.Context(), batch(0, n))
 		must(t, err)

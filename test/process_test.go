@@ -53,12 +53,13 @@ type process struct {
 	scdv1.DimensionServiceClient
 	scdv1.StoreServiceClient
 	scdv1.QueryServiceClient
-	t          *testing.T
-	cmd        *exec.Cmd
-	grpc, http string
-	postgres   string          // empty while that port is off
-	log        strings.Builder // complete once it has ended
-	logged     chan struct{}
+	replication scdv1.ReplicationServiceClient
+	t           *testing.T
+	cmd         *exec.Cmd
+	grpc, http  string
+	postgres    string          // empty while that port is off
+	log         strings.Builder // complete once it has ended
+	logged      chan struct{}
 }
 
 // start runs a server on free ports, and returns once it is serving.
@@ -98,7 +99,7 @@ func startBinary(t *testing.T, binary string, args ...string) *process {
 	t.Cleanup(func() { _ = conn.Close() })
 	p.DimensionServiceClient, p.StoreServiceClient = scdv1.NewDimensionServiceClient(conn),
 		scdv1.NewStoreServiceClient(conn)
-	p.QueryServiceClient = scdv1.NewQueryServiceClient(conn)
+	p.QueryServiceClient, p.replication = scdv1.NewQueryServiceClient(conn), scdv1.NewReplicationServiceClient(conn)
 	return p
 }
 

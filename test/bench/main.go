@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -45,6 +46,7 @@ func parts() []part {
 		{"peers", uniform}, {"skewed", skewed}, {"bulk", bulk}, {"calls", calls}, {"deep", deep}, {"files", files},
 		{"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"large", large}, {"mongodb", mongodb},
 		{"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived}, {"iceberg", icebergTables},
+		{"sources", sources},
 	}
 }
 
@@ -60,6 +62,8 @@ func main() {
 	flag.Parse()
 	log.SetFlags(log.Ltime)
 	check(os.Unsetenv("SCD_STORE")) // each part chooses its store
+	check(os.Setenv("SCD_TEST_POSTGRES_BIN", *postgresBin))
+	check(os.Setenv("TMPDIR", cmp.Or(*work, os.TempDir()))) // for pgtest
 	wanted := partNames()
 	if *only != "" {
 		wanted = strings.Split(*only, ",")

@@ -6,18 +6,15 @@ import (
 	_ "embed"
 	"fmt"
 	"math/big"
-	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"text/template"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/scd/scd/internal/testutil/pgtest"
 )
 
 //go:embed postgres.sql.tmpl
@@ -34,12 +31,12 @@ func each(pattern string) string {
 
 // postgres is a server of its own, with a connection for each client.
 type postgres struct {
-	cmd   *exec.Cmd
-	conns []*pgx.Conn
+	server *pgtest.Server
+	conns  []*pgx.Conn
 }
 
 var postgresSettings = []string{
-	"listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=on", "synchronous_commit=on",
+	"fsync=on", "synchronous_commit=on", "track_commit_timestamp=off", "dynamic_shared_memory_type=posix",
 	"shared_buffers=4GB", "work_mem=64MB", "wal_buffers=64MB", "max_wal_size=16GB", "checkpoint_timeout=30min",
 	"wal_level=minimal", "max_wal_senders=0", "jit=off", "random_page_cost=1.1",
 	// Every statement here is planned once, as index look-ups.
@@ -47,38 +44,9 @@ var postgresSettings = []string{
 }
 
 func newPostgres() *postgres {
-	dir, attributes := here.TempDir(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGQUIT}
-	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
-		attributes.Credential = &syscall.Credential{Uid: 65534, Gid: 65534}
-		check(os.Chown(dir, 65534, 65534))
-	}
-	command := func(name string, args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, filepath.Join(*postgresBin, name), append(args, "-D", dir)...)
-		cmd.SysProcAttr, cmd.Dir = attributes, dir
-		return cmd
-	}
-	if out, err := command("initdb", "--no-sync", "--auth=trust", "--username=bench", "--locale=C",
-		"--encoding=UTF8").CombinedOutput(); err != nil {
-		here.Fatal(err, string(out))
-	}
-	free := must(new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0"))
-	check(free.Close())
-	args := []string{"-p", strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
-	for _, setting := range postgresSettings {
-		args = append(args, "-c", setting)
-	}
-	p := &postgres{cmd: command("postgres", args...)}
-	check(p.cmd.Start())
-	for deadline := time.Now().Add(time.Minute); len(p.conns) < clients; {
-		if conn, err := pgx.Connect(ctx,
-			fmt.Sprintf("postgres://bench@%s/postgres?sslmode=disable", free.Addr())); err == nil {
-			p.conns = append(p.conns, conn)
-		} else {
-			time.Sleep(50 * time.Millisecond)
-			if time.Now().After(deadline) {
-				here.Fatal(err)
-			}
-		}
+	p := &postgres{server: pgtest.Start(&here, postgresSettings...)}
+	for range clients {
+		p.conns = append(p.conns, must(pgx.Connect(ctx, p.server.URL("postgres"))))
 	}
 	var schema strings.Builder
 	check(must(template.New("").Funcs(template.FuncMap{"each": each}).Parse(postgresSchema)).Execute(&schema, nil))
@@ -90,8 +58,7 @@ func newPostgres() *postgres {
 func (p *postgres) stop() (bytes float64) {
 	check(p.conns[0].QueryRow(ctx,
 		"SELECT (pg_total_relation_size('current') + pg_total_relation_size('history'))::float8").Scan(&bytes))
-	check(p.cmd.Process.Signal(syscall.SIGQUIT))
-	_ = p.cmd.Wait()
+	p.server.StopImmediately()
 	return bytes
 }
 
