@@ -84,3 +84,34 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.dimension }} is {{ $value | humanizeDuration }} behind its sources."
+
+  - name: scd-sources
+    rules:
+      # Servers that share a store all report the age. To leave dimensions out, add {dimension!~"countries|units"}.
+      - alert: ScdDimensionQuiet
+        expr: min without (instance) (scd_last_batch_age_seconds) > 86400 unless on (job, dimension) scd_derived_state
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.dimension }} has had no batch in the last day."
+
+      - alert: ScdSourceFailing
+        expr: max without (instance) (scd_source_failing) == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ or $labels.source $labels.topic }} keeps failing. scd status {{ $labels.dimension }} has the error."
+
+      - alert: ScdSourceBehind
+        expr: max without (instance, dimension) (scd_source_lag_seconds) > 900
+        for: 5m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.source }} is {{ $value | humanizeDuration }} behind its database."
+
+      - alert: ScdLogHeldBack
+        expr: max without (instance, dimension) (scd_source_held_log_bytes) > 10 * 2^30
+        for: 10m
+        labels: {severity: page}
+        annotations:
+          summary: "PostgreSQL keeps {{ $value | humanize1024 }}B of log for {{ $labels.source }}, which can fill its disk."

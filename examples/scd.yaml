@@ -22,6 +22,16 @@ parquet:
 #   s3: {region: eu-west-1, credential_chain: true}
 #   target_lag: 1m
 
+# sources:
+#   - postgres: postgres://scd@db/shop    # follows the log
+#     password_file: shop-password
+#     tables: [{table: public.customers, dimension: customers}]
+#   - postgres: postgres://scd@db/crm     # runs a query
+#     query: SELECT id, name, tier FROM accounts
+#     dimension: accounts
+#     key: [id]
+#     every: 1h
+
 # kafka:
 #   brokers: [127.0.0.1:9092]
 #   topics:

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(not shutil.which("promtool"), reason="needs prom
 def test_the_metrics_pass_the_linter_and_have_what_the_rules_use(serve, examples):
     metrics = serve("demo").send("GET", "/metrics")
     subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
-    used = set(re.findall(r"scd_(?:replication|derived)_\w+", (examples / "alerts.yaml").read_text()))
+    used = set(re.findall(r"scd_(?:replication|derived|last_batch)_\w+", (examples / "alerts.yaml").read_text()))
     assert used and all(f"\n{name}{{" in metrics for name in used)
 
 

@@ -926,7 +926,7 @@ type Batch struct {
 	Earliest *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=earliest,proto3" json:"earliest,omitempty"`
 	// The id of the revert that retracted it, if one has.
 	RevertedBy string `protobuf:"bytes,7,opt,name=reverted_by,json=revertedBy,proto3" json:"reverted_by,omitempty"`
-	// Who sent it: the name of a token or a certificate, or kafka. Empty without authentication.
+	// Who sent it: the name of a token or a certificate, or the kind of a source. Otherwise empty.
 	Caller        string `protobuf:"bytes,8,opt,name=caller,proto3" json:"caller,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -854,19 +854,19 @@ type SourceRun struct {
 	StartedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// How long it took.
 	DurationSeconds float64 `protobuf:"fixed64,2,opt,name=duration_seconds,json=durationSeconds,proto3" json:"duration_seconds,omitempty"`
-	// Whether it fetched every row, as a snapshot. Otherwise it was incremental.
+	// Whether it fetched every row. Otherwise it was incremental.
 	Full bool `protobuf:"varint,3,opt,name=full,proto3" json:"full,omitempty"`
 	// The tag of its batches.
 	Tag string `protobuf:"bytes,4,opt,name=tag,proto3" json:"tag,omitempty"`
 	// How many rows it fetched.
 	Rows uint64 `protobuf:"varint,5,opt,name=rows,proto3" json:"rows,omitempty"`
-	// For a full run: how many keys it inserted.
+	// How many keys it inserted.
 	Inserted uint64 `protobuf:"varint,6,opt,name=inserted,proto3" json:"inserted,omitempty"`
-	// For a full run: how many keys it updated.
+	// How many keys it updated.
 	Updated uint64 `protobuf:"varint,7,opt,name=updated,proto3" json:"updated,omitempty"`
-	// For a full run: how many keys it deleted.
+	// How many keys it deleted.
 	Deleted uint64 `protobuf:"varint,8,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	// For an incremental run: how many rows it wrote. The others had been fetched before.
+	// For a query: how many rows it wrote. The others had been fetched before.
 	Accepted uint64 `protobuf:"varint,9,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// Why it failed, if it did.
 	Error         string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
@@ -979,7 +979,7 @@ type RunSourceRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The source's name.
 	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
-	// Allow a snapshot that is empty, or deletes most rows. For a log, also skip the changes that are left in it.
+	// Run a query in full, even if that deletes most rows. For a log, skip the changes that are left in it.
 	Force         bool `protobuf:"varint,2,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -3,7 +3,6 @@ package source
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -107,9 +106,18 @@ func (e *privateError) Error() string {
 
 // Reveal returns the text of an error for someone who may read some dimensions.
 func Reveal(err error, dimensions ...string) string {
-	private, ok := errors.AsType[*privateError](err)
-	if !ok || !slices.Contains(dimensions, private.dimension) {
-		return err.Error()
+	text := err.Error()
+	for causes := []error{err}; len(causes) > 0; causes = causes[1:] {
+		switch cause := causes[0].(type) { //nolint:errorlint // it walks the whole tree
+		case *privateError:
+			if slices.Contains(dimensions, cause.dimension) {
+				text = strings.Replace(text, cause.Error(), Reveal(cause.cause, dimensions...), 1)
+			}
+		case interface{ Unwrap() error }:
+			causes = append(causes, cause.Unwrap())
+		case interface{ Unwrap() []error }:
+			causes = append(causes, cause.Unwrap()...)
+		}
 	}
-	return strings.Replace(err.Error(), private.Error(), Reveal(private.cause, dimensions...), 1)
+	return text
 }

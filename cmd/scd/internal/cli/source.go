@@ -37,7 +37,7 @@ func newSourceRun() *cobra.Command {
 	}
 	request := &scdv1.RunSourceRequest{}
 	cmd.Flags().BoolVar(&request.Force, "force", false,
-		"allow a query's snapshot that is empty or deletes most rows; for a log, skip the changes that are left in it")
+		"run a query in full, even if that deletes most rows; for a log, skip the changes that are left in it")
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
 		request.Source = args[0]
 		answer, err := c.replication.RunSource(ctx, request)

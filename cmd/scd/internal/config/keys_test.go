@@ -57,7 +57,7 @@ func TestTheManualHasEverySetting(t *testing.T) {
 	variable := regexp.MustCompile(`, "(SCD_\w+)",|Getenv\("(\w+)"\)`)
 	for _, dir := range []string{
 		".", "../cli", "../serve", "../../../../server", "../../../../internal/ingest/kafka",
-		"../../../../replicate/snowflake",
+		"../../../../replicate/snowflake", "../../../../internal/snowflakeconn",
 	} {
 		files, _ := filepath.Glob(dir + "/*.go")
 		if len(files) == 0 {

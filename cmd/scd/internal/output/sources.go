@@ -40,7 +40,7 @@ func sources(all []*scdv1.SourceStatus) string {
 	queries := Table{{"query", "dimension", "state", "next run", "last run", "took", "result"}}
 	var notes string
 	note := func(heading, text string) {
-		if line := "\n" + heading + Text(text) + "\n"; text != "" && !strings.Contains(notes, line) {
+		if line := "\n" + heading + lines(text, "\n  ") + "\n"; text != "" && !strings.Contains(notes, line) {
 			notes += line
 		}
 	}
@@ -70,16 +70,21 @@ func sources(all []*scdv1.SourceStatus) string {
 	return section(topics) + section(logs) + section(queries) + notes
 }
 
-func runResult(run *scdv1.SourceRun) string {
-	switch fetched := "fetched " + Count(run.GetRows(), "row"); {
-	case run.GetError() != "":
-		return "failed"
-	case run.GetFull():
-		return fmt.Sprintf("%s: %d inserted, %d updated, %d deleted",
-			fetched, run.GetInserted(), run.GetUpdated(), run.GetDeleted())
-	default:
-		return fmt.Sprintf("%s: %d new", fetched, run.GetAccepted())
+// lines formats each line of a text, so that SQL in an error of several lines keeps its quotes.
+func lines(text, separator string) string {
+	var all []string
+	for line := range strings.Lines(text) {
+		all = append(all, Text(strings.TrimSpace(line)))
 	}
+	return strings.Join(all, separator)
+}
+
+func runResult(run *scdv1.SourceRun) string {
+	if run.GetError() != "" {
+		return "failed"
+	}
+	return fmt.Sprintf("fetched %s: %d inserted, %d updated, %d deleted",
+		Count(run.GetRows(), "row"), run.GetInserted(), run.GetUpdated(), run.GetDeleted())
 }
 
 // SourceRun describes a run that was asked for.
@@ -118,7 +123,7 @@ func SourceChecks(all []SourceCheck) string {
 			if p.IsAdvice {
 				verdict = "note"
 			}
-			t.Add(verdict, c.Name+": "+Text(p.Cause))
+			t.Add(verdict, c.Name+": "+lines(p.Cause, " "))
 			if p.Fix != "" {
 				t.Add("", "try: "+Text(p.Fix))
 			}
