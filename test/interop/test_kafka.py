@@ -335,7 +335,7 @@ def test_our_current_rows_equal_the_source_table(sql, broker, registry, spawn, s
     assert later_versions("avro") == later_versions("typed") != []
 
 
-def logical(kind, name, **more):
+def logical(kind, name, /, **more):
     return {"type": kind, "logicalType": name, **more}
 
 
