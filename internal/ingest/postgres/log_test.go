@@ -33,7 +33,7 @@ func TestSlowEveryKindOfChangeHasItsCommitsTime(t *testing.T) {
 			r.exec("INSERT INTO t VALUES (3, 'c')", "UPDATE t SET a = 'x' WHERE id = 1; UPDATE t SET a = NULL WHERE id = 1",
 				"UPDATE t SET id = 4 WHERE id = 2", "DELETE FROM t WHERE id = 3",
 				"INSERT INTO t VALUES (5, 'never'); TRUNCATE t; INSERT INTO t VALUES (1, 'again')")
-			r.awaitHistory("d", "1 a.; 1 null.; 1 again; 2 b.; 3 c.; 4 b.")
+			r.awaitHistory("1 a.; 1 null.; 1 again; 2 b.; 3 c.; 4 b.")
 			page, err := r.engine.History(t.Context(), "d", engine.HistoryQuery{From: schema.MinTime, To: schema.Forever},
 				engine.Current, engine.Paging{})
 			must(t, err)
@@ -104,10 +104,10 @@ func TestSlowLargeValuesOutlastUpdatesAndKeyChanges(t *testing.T) {
 			r.start()
 			r.awaitOK()
 			r.exec("UPDATE t SET a = 1", "UPDATE t SET id = 2")
-			r.awaitRows("d", "2 1 aaa*9000")
+			r.awaitRows("2 1 aaa*9000")
 			r.exec(`UPDATE t SET big = repeat('b', 9001); UPDATE t SET id = 3; UPDATE t SET a = 2; UPDATE t SET id = 1;
 				INSERT INTO t VALUES (2, 0, repeat('c', 9002))`)
-			r.awaitHistory("d", "1 0 aaa*9000.; 1 1 aaa*9000.; 1 2 bbb*9001; 2 1 aaa*9000.; 2 0 ccc*9002")
+			r.awaitHistory("1 0 aaa*9000.; 1 1 aaa*9000.; 1 2 bbb*9001; 2 1 aaa*9000.; 2 0 ccc*9002")
 		})
 	}
 }
@@ -127,13 +127,13 @@ func TestSlowReadingTheLogAgainChangesNothing(t *testing.T) {
 		"DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 'c')", "TRUNCATE t; INSERT INTO t VALUES (3, 'd')")
 	const history = "1 aaa*9000.; 1 bbb*9000.; 1 c.; 2 aaa*9000.; 3 d"
 	r.start()
-	r.awaitHistory("d", history)
+	r.awaitHistory(history)
 	r.stop()
 	must(t, r.engine.SetNote(t.Context(), name, note))
 	r.config.Slot = "replayed_copy"
 	r.exec("INSERT INTO t VALUES (4, 'e')")
 	r.start()
-	r.awaitHistory("d", history+"; 4 e")
+	r.awaitHistory(history+"; 4 e")
 	if s := r.status("d"); s.GetAdvice() != "" || s.GetLastRun() != nil {
 		t.Fatal(s)
 	}
@@ -144,18 +144,18 @@ func TestSlowAlteredTablesAreCopiedAgain(t *testing.T) {
 	r.start()
 	r.awaitOK()
 	r.exec("ALTER TABLE t ADD n numeric(5,1)", "UPDATE t SET n = 1.5 WHERE id = 1")
-	r.awaitRows("d", "1 a 1.5; 2 b null")
+	r.awaitRows("1 a 1.5; 2 b null")
 	r.stop()
 	r.exec("UPDATE t SET a = 'c' WHERE id = 2", "ALTER TABLE t ADD m int DEFAULT 7, ALTER a TYPE text USING upper(a)")
 	r.start()
-	r.awaitHistory("d", "1 a null null.; 1 a 1.5 null.; 1 A 1.5 7; 2 b null null.; 2 c null null.; 2 C null 7")
+	r.awaitHistory("1 a null null.; 1 a 1.5 null.; 1 A 1.5 7; 2 b null null.; 2 c null null.; 2 C null 7")
 	if d, err := r.engine.Dimension(t.Context(), "d"); err != nil || d.Columns[2].Type.String() != "decimal(5,1)" {
 		t.Fatal(d, err)
 	}
 	r.exec("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, a text); INSERT INTO t VALUES (3, 'new')")
-	r.awaitRows("d", "3 new null null")
+	r.awaitRows("3 new null null")
 	must(t, r.engine.Drop(t.Context(), "d"))
-	r.awaitRows("d", "3 new")
+	r.awaitRows("3 new")
 }
 
 func TestSlowPartitionsAreOneTable(t *testing.T) {
@@ -165,12 +165,12 @@ func TestSlowPartitionsAreOneTable(t *testing.T) {
 	r.start()
 	r.awaitOK()
 	r.exec("UPDATE t SET id = 11 WHERE id = 1")
-	r.awaitRows("d", "2 b; 11 a")
+	r.awaitRows("2 b; 11 a")
 	r.exec("TRUNCATE low")
-	r.awaitRows("d", "11 a")
+	r.awaitRows("11 a")
 }
 
-// The slot waits for the first transaction. The second has its records before the copy's position, and its commit after.
+// The last transaction has its record before the copy's position, and its commit after that.
 func TestSlowATransactionAcrossACopyComesAfterIt(t *testing.T) {
 	slow.SkipUnlessAsked(t)
 	t.Parallel()
@@ -192,16 +192,16 @@ func TestSlowATransactionAcrossACopyComesAfterIt(t *testing.T) {
 	}
 	commit, last := begin("SELECT pg_current_xact_id()"), ""
 	r.start()
-	for _, statement := range []string{"INSERT INTO t VALUES (3, 'in the copy')", "UPDATE t SET a = 'across' WHERE id = 1"} {
+	for _, statement := range []string{"INSERT INTO t VALUES (3, 'copied')", "UPDATE t SET a = 'across' WHERE id = 1"} {
 		r.await("true", func() string { now := awaited(); return fmt.Sprint(now != "" && now != last) })
 		last = awaited()
 		next := begin(statement)
 		commit()
 		commit = next
 	}
-	r.awaitRows("d", "1 a; 2 b; 3 in the copy")
+	r.awaitRows("1 a; 2 b; 3 copied")
 	commit()
-	r.awaitHistory("d", "1 a.; 1 across; 2 b; 3 in the copy")
+	r.awaitHistory("1 a.; 1 across; 2 b; 3 copied")
 }
 
 func TestSlowATransactionIsOneCommitUnlessItIsTooLarge(t *testing.T) {
@@ -217,7 +217,8 @@ func TestSlowATransactionIsOneCommitUnlessItIsTooLarge(t *testing.T) {
 	}
 	for _, rows := range []int{20_000, 100_001} {
 		r.exec(fmt.Sprintf(`INSERT INTO t VALUES (3, '') ON CONFLICT (id) DO UPDATE SET a = 'again';
-			INSERT INTO u SELECT -generate_series(1, %[1]d) - %[1]d; DELETE FROM u WHERE id = 3; INSERT INTO u VALUES (3)`, rows))
+			INSERT INTO u SELECT -generate_series(1, %[1]d) - %[1]d;
+			DELETE FROM u WHERE id = 3; INSERT INTO u VALUES (3)`, rows))
 		r.awaitStatus("e", func(s *scdv1.SourceStatus) bool {
 			return s.GetApplied() == map[int]uint64{20_000: 20_001, 100_001: 120_004}[rows]
 		})
@@ -231,7 +232,7 @@ func TestSlowAGapIsToldOfAndCaughtUpWith(t *testing.T) {
 	for cause, open := range map[string]func(r *rig, restore func()){
 		"after a restore of the store": func(r *rig, restore func()) {
 			r.start()
-			r.awaitRows("d", "2 c")
+			r.awaitRows("2 c")
 			after := r.query("pg_current_wal_flush_lsn()")
 			r.await("true", func() string {
 				return r.query("SELECT confirmed_flush_lsn >= '" + after + "' FROM pg_replication_slots " + own)
@@ -245,7 +246,7 @@ func TestSlowAGapIsToldOfAndCaughtUpWith(t *testing.T) {
 		"did not have all changes": func(r *rig, _ func()) { r.exec("DROP PUBLICATION scd_" + r.log.Name()) },
 		"another server": func(r *rig, _ func()) { // whose positions are lower
 			r.url = pgtest.Start(r.t).NewDatabase(r.t, "CREATE TABLE t (id int PRIMARY KEY, a text)",
-				"INSERT INTO t VALUES (2, 'c')")
+				"INSERT INTO t VALUES (2, 'c')", "CREATE PUBLICATION scd_"+r.name+" FOR ALL TABLES")
 			r.database.URL = r.url
 		},
 	} {
@@ -259,10 +260,10 @@ func TestSlowAGapIsToldOfAndCaughtUpWith(t *testing.T) {
 			r.exec("DELETE FROM t WHERE id = 1", "UPDATE t SET a = 'c'")
 			open(r, restore)
 			r.start()
-			r.awaitRows("d", "2 c")
+			r.awaitRows("2 c")
 			r.awaitOK()
 			r.exec("UPDATE t SET a = 'd'")
-			r.awaitHistory("d", "1 a.; 2 b.; 2 c.; 2 d")
+			r.awaitHistory("1 a.; 2 b.; 2 c.; 2 d")
 			if advice := r.status("d").GetAdvice(); !strings.Contains(advice, cause) {
 				t.Fatal(advice)
 			}
@@ -300,11 +301,11 @@ func TestSlowATableWithoutAKeyIsNotPublished(t *testing.T) {
 	r.awaitError("has no key")
 	r.exec("UPDATE t SET a = 'b'", "ALTER TABLE t ADD PRIMARY KEY (id)")
 	r.start()
-	r.awaitRows("d", "1 b")
+	r.awaitRows("1 b")
 	r.exec("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id) DEFERRABLE")
 	r.awaitError("has no key")
 	r.exec("UPDATE t SET a = 'c'", "CREATE UNIQUE INDEX i ON t (id); ALTER TABLE t REPLICA IDENTITY USING INDEX i")
-	r.awaitRows("d", "1 c")
+	r.awaitRows("1 c")
 }
 
 func TestSlowTheChecksSQLMendsEachProblem(t *testing.T) {
@@ -339,7 +340,7 @@ func TestSlowTheChecksSQLMendsEachProblem(t *testing.T) {
 	r.start()
 	r.awaitOK()
 	r.exec("INSERT INTO s.t VALUES (2)")
-	r.awaitRows("d", "1; 2")
+	r.awaitRows("1; 2")
 }
 
 func TestSlowARowThatCannotBeStoredStopsTheSource(t *testing.T) {
@@ -360,7 +361,7 @@ func TestSlowARowThatCannotBeStoredStopsTheSource(t *testing.T) {
 	}
 	r.define("id int", "n decimal(20,1)")
 	r.start()
-	r.awaitRows("d", "1 1; 2 271.5; 3 3")
+	r.awaitRows("1 1; 2 271.5; 3 3")
 
 	r.exec("UPDATE t SET n = 'NaN' WHERE id = 1", "UPDATE t SET n = 5 WHERE id = 1")
 	r.awaitError("NaN")
@@ -369,12 +370,12 @@ func TestSlowARowThatCannotBeStoredStopsTheSource(t *testing.T) {
 	}
 	r.awaitOK()
 	r.exec("ALTER TABLE t ADD extra int", "UPDATE t SET n = 6 WHERE id = 1")
-	r.awaitRows("d", "1 6; 2 271.5; 3 3")
+	r.awaitRows("1 6; 2 271.5; 3 3")
 	r.exec("UPDATE t SET extra = 1, n = 7 WHERE id = 1")
 	r.awaitError(`no column "extra"`)
 	r.config.Tables[0].Ignore = []string{"extra"}
 	r.start()
-	r.awaitRows("d", "1 7; 2 271.5; 3 3")
+	r.awaitRows("1 7; 2 271.5; 3 3")
 }
 
 func TestSlowRowsThatCannotBeStoredArePutAside(t *testing.T) {
@@ -383,7 +384,7 @@ func TestSlowRowsThatCannotBeStoredArePutAside(t *testing.T) {
 	r.start()
 	r.awaitOK()
 	r.exec("INSERT INTO t VALUES (3, '10000-01-01'), (4, '2025-01-01')")
-	r.awaitRows("d", "2 null; 4 2025-01-01")
+	r.awaitRows("2 null; 4 2025-01-01")
 	r.await("2", func() string { return fmt.Sprint(strings.Count(r.versions("letters", false), `{"day":`)) })
 	if got := r.versions("letters", false); !strings.Contains(got, `{"day":"0044-03-15 BC","id":"1"}`) ||
 		r.status("d").GetDeadLetters() != 2 {

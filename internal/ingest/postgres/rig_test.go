@@ -185,7 +185,7 @@ func (r *rig) awaitError(parts ...string) {
 }
 
 // versions has a line for each version of a dimension, or for each current one. A long value is cut, and shows its
-// length. With times, a version that has ended ends in a dot.
+// length. A version that has ended ends in a dot.
 func (r *rig) versions(dimension string, withPast bool) string {
 	var lines []string
 	query := engine.HistoryQuery{From: schema.MinTime, To: schema.Forever}
@@ -216,14 +216,14 @@ func (r *rig) versions(dimension string, withPast bool) string {
 	}
 }
 
-func (r *rig) awaitRows(dimension, want string) {
+func (r *rig) awaitRows(want string) {
 	r.t.Helper()
-	r.await(want, func() string { return r.versions(dimension, false) })
+	r.await(want, func() string { return r.versions("d", false) })
 }
 
-func (r *rig) awaitHistory(dimension, want string) {
+func (r *rig) awaitHistory(want string) {
 	r.t.Helper()
-	r.await(want, func() string { return r.versions(dimension, true) })
+	r.await(want, func() string { return r.versions("d", true) })
 }
 
 // define takes columns as "name type", of which the first is the key.
