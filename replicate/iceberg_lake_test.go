@@ -135,7 +135,7 @@ func (l *lake) tables(s *schema.Schema) (current, history []string) {
 func (l *lake) files(folder string) (paths []string) {
 	top := filepath.Join(l.config.Warehouse, "scd", folder)
 	_ = filepath.WalkDir(top, func(path string, e fs.DirEntry, _ error) error {
-		if e != nil && !e.IsDir() {
+		if e != nil && e.Type().IsRegular() {
 			paths = append(paths, path)
 		}
 		return nil

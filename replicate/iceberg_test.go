@@ -249,6 +249,33 @@ func TestIcebergErasesAKeyThatRetentionHasRemoved(t *testing.T) {
 	r.wantNoTrace([]string{key})
 }
 
+func TestIcebergErasesAKeyThatARestoreHasLost(t *testing.T) {
+	t.Parallel()
+	l := newLake(t, 2, byPath)
+	r, key := newRig(t, l), rand.Text()
+	r.define("d", 1, "id string")
+	restore := r.backUp()
+	r.write("d", row{key})
+	must(t, r.sync("d"))
+	// The files are on another disk, and one is in a folder below.
+	data, moved := filepath.Join(l.config.Warehouse, "scd/d/data"), filepath.Join(l.config.Warehouse, "scd/elsewhere")
+	must(t, errors.Join(os.Rename(data, moved), os.Symlink(moved, data), os.Mkdir(data+"/copies", 0o700)))
+	copied := filepath.Join(moved, "copies", "0"+filepath.Base(l.files("elsewhere")[0])[1:]+".old")
+	must(t, os.WriteFile(copied, nil, 0o600))
+	restore()
+	r.syncAs(replicate.Full, "restore")
+	r.erase("d", key)
+	r.syncAndCompare("d")
+	r.wantNoTrace([]string{key})
+
+	// A later rewrite is no erasure.
+	r.setValidToCurrent("9999-12-31")
+	r.syncAs(replicate.Full, replicate.OpenEndChanged)
+	if _, err := os.Stat(copied); err != nil || len(l.load("d").Metadata().Snapshots()) != 2 {
+		t.Fatal(l.load("d").Metadata().Snapshots(), err)
+	}
+}
+
 // No key of the derived dimension goes, and no version changes with the erasure.
 func TestIcebergErasesASupersededResult(t *testing.T) {
 	t.Parallel()
@@ -291,15 +318,17 @@ func TestIcebergGoesOnAfterAnotherEnginesCompaction(t *testing.T) {
 		if _, err := os.Stat(foreign[0]); err != nil || !strings.Contains(r.status("d").Advice, "erased keys may remain") {
 			t.Fatal(r.status("d").Advice, err)
 		}
-		for _, file := range slices.Concat(l.files("d/data"), l.files("d_history/data")) {
-			if !strings.Contains(file, "-05cd-") {
-				must(t, os.Remove(file))
+		for _, extension := range []string{".parquet", ".avro"} {
+			for _, file := range l.files("") {
+				if filepath.Ext(file) == extension && !strings.Contains(file, "-05cd-") {
+					must(t, os.Remove(file))
+				}
 			}
-		}
-		r.restart()
-		r.syncAs(replicate.None, "")
-		if advice := r.status("d").Advice; advice != "" {
-			t.Fatal(advice)
+			r.restart()
+			r.syncAs(replicate.None, "")
+			if advice := r.status("d").Advice; (advice == "") != (extension == ".avro") {
+				t.Fatal(extension, advice)
+			}
 		}
 	})
 }
@@ -391,6 +420,8 @@ func TestIcebergRefusesBadSettings(t *testing.T) {
 	for want, edit := range map[string]func(*destination.Config){
 		"warehouse must be set": func(c *destination.Config) { c.Warehouse = "" },
 		"gs://":                 func(c *destination.Config) { c.Warehouse = "gs://lake" },
+		"s3:/":                  func(c *destination.Config) { c.Warehouse = "s3:/lake" },
+		"is a folder":           func(c *destination.Config) { c.S3.Region = "eu-west-1" },
 		"credential_chain":      func(c *destination.Config) { c.Warehouse = "s3://lake" },
 		"namespace":             func(c *destination.Config) { c.Namespace = "../x" },
 		"format_version":        func(c *destination.Config) { c.FormatVersion = 1 },

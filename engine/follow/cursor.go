@@ -57,14 +57,21 @@ func (s *ReadSnapshot) Earlier(a, b string) (string, error) {
 // earlier one. It has not if it was dropped and defined again, or restored from an older backup.
 func (f *Follower) Reached(ctx context.Context, name, earlier string) (cursor string, reached bool, err error) {
 	err = f.catalog.With(ctx, name, func(d *catalog.Dimension) error {
-		_, _, lost, err := locate(d, earlier)
-		reached = lost == "" || lost == lostToRetention
+		reached, err = hasReached(d, earlier)
 		if err == nil {
 			cursor, err = cursorAt(d, d.Batch)
 		}
 		return err
 	})
 	return cursor, reached, err
+}
+
+// HasReached is Follower.Reached for the read snapshot's moment.
+func (s *ReadSnapshot) HasReached(earlier string) (bool, error) { return hasReached(s.d, earlier) }
+
+func hasReached(d *catalog.Dimension, cursor string) (bool, error) {
+	_, _, lost, err := locate(d, cursor)
+	return lost == "" || lost == lostToRetention, err
 }
 
 // DimensionID returns ReadSnapshot.Dimension. Unlike a read snapshot it never waits.

@@ -34,6 +34,9 @@ func IsFolder(location string) bool {
 	return scheme == "" || scheme == "file"
 }
 
+// IsPath reports whether a location is no URL.
+func IsPath(location string) bool { return schemeOf(location) == "" }
+
 // One slash is enough: Hadoop writes file:/a, and s3:/a is a slip that must not become a folder.
 var schemeForm = regexp.MustCompile(`^([a-zA-Z][a-zA-Z0-9+.-]+):/`)
 

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,6 +21,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go/logging"
+
+	"github.com/scd/scd/internal/secret"
 )
 
 // An S3Config says how to reach S3 or a compatible, and how to sign in. The files of the keys are read for each
@@ -122,29 +123,11 @@ func (c S3Config) client() (*s3.Client, error) {
 }
 
 func (c S3Config) readKeys(context.Context) (aws.Credentials, error) {
-	keys := aws.Credentials{AccessKeyID: c.AccessKeyID}
-	err := cmp.Or(
-		readSecret("access_key_id_file", c.AccessKeyIDFile, &keys.AccessKeyID),
-		readSecret("secret_access_key_file", c.SecretAccessKeyFile, &keys.SecretAccessKey),
-		readSecret("session_token_file", c.SessionTokenFile, &keys.SessionToken),
-	)
-	return keys, err
-}
-
-func readSecret(setting, file string, secret *string) error {
-	if file == "" {
-		return nil
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		// The path is left out, because a secret that was set in its place would be logged.
-		return fmt.Errorf("%s cannot be read: %s", setting, errors.Unwrap(err).Error())
-	}
-	*secret = strings.TrimSpace(string(text))
-	if *secret == "" {
-		return fmt.Errorf("%s is empty", setting)
-	}
-	return nil
+	id, errID := secret.Read("access_key_id_file", c.AccessKeyIDFile)
+	key, errKey := secret.Read("secret_access_key_file", c.SecretAccessKeyFile)
+	token, errToken := secret.Read("session_token_file", c.SessionTokenFile)
+	keys := aws.Credentials{AccessKeyID: cmp.Or(id, c.AccessKeyID), SecretAccessKey: key, SessionToken: token}
+	return keys, cmp.Or(errID, errKey, errToken)
 }
 
 func newRetryer() aws.Retryer {

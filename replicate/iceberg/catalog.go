@@ -12,6 +12,8 @@ import (
 type catalog interface {
 	// load returns metadata that is nil if there is no such table.
 	load(ctx context.Context, name string) (metadata, error)
+	// createNamespace does nothing if that exists.
+	createNamespace(ctx context.Context) error
 	// create numbers the fields from 1 on. If the table exists by then, it does nothing.
 	create(ctx context.Context, name string, fields *iceberg.Schema, properties iceberg.Properties) error
 	// commit fails if the table's rows or columns have changed since base was loaded. After an error that is not

@@ -52,15 +52,11 @@ type Config struct {
 // Paths returns the settings that name a local file or folder.
 func (c *Config) Paths() []*string {
 	paths := append(c.S3.Paths(), &c.Catalog.TokenFile, &c.Catalog.ClientSecretFile, &c.Catalog.CAFile)
-	if isPath(c.Warehouse) {
+	if objectstore.IsPath(c.Warehouse) {
 		paths = append(paths, &c.Warehouse)
 	}
 	return paths
 }
-
-var scheme = regexp.MustCompile(`^(file:|[A-Za-z][A-Za-z0-9+.-]+://)`)
-
-func isPath(location string) bool { return !scheme.MatchString(location) }
 
 // DefaultNamespace is the namespace unless the config has another.
 const DefaultNamespace = "scd"
@@ -94,6 +90,8 @@ func New(c Config) (d *Destination, err error) {
 	switch {
 	case c.Warehouse == "":
 		return nil, errors.New("warehouse must be set, to a folder or an s3:// URL")
+	case objectstore.IsFolder(c.Warehouse) && c.S3 != objectstore.S3Config{}:
+		return nil, fmt.Errorf("s3 is set, but the warehouse %s is a folder: give it as s3://BUCKET/PATH", c.Warehouse)
 	case !namespaceName.MatchString(d.namespace):
 		return nil, fmt.Errorf("namespace: %s is not a name of letters, digits, _ and -", quote.Text(d.namespace))
 	case d.formatVersion != 2 && d.formatVersion != 3:
@@ -105,7 +103,7 @@ func New(c Config) (d *Destination, err error) {
 		return nil, fmt.Errorf("catalog: %w", err)
 	}
 	d.openEnd, err = replicate.ParseOpenEnd(c.ValidToCurrent)
-	if err == nil && isPath(c.Warehouse) { // a table names its files by absolute paths
+	if err == nil && objectstore.IsPath(c.Warehouse) { // a table names its files by absolute paths
 		c.Warehouse, err = filepath.Abs(c.Warehouse)
 	}
 	if err != nil {

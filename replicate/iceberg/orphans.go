@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -50,15 +51,29 @@ func (t *loadedTable) sweepOnce(ctx context.Context) error {
 	return nil
 }
 
+// listFiles returns the files under the table's two folders, either of which may be a link.
+func (t *loadedTable) listFiles(ctx context.Context) (all []objectstore.Object, _ error) {
+	for _, folder := range []string{t.location + "/data", t.location + "/metadata"} {
+		files, err := t.objects.List(ctx, folder)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, files...)
+	}
+	return all, nil
+}
+
 // ownFiles lists the files that scd wrote for the table. If the table is found by path, so are those of an earlier
 // table at that path. In a catalog, that table may live on under another name.
+// A file in a deeper folder is a copy, or another table's.
 func (t *loadedTable) ownFiles(ctx context.Context) ([]objectstore.Object, error) {
-	files, err := t.objects.List(ctx, t.location)
+	files, err := t.listFiles(ctx)
 	own, updated := nextOrigin(t.meta).table, time.UnixMilli(t.meta.LastUpdatedMillis())
 	return slices.DeleteFunc(files, func(file objectstore.Object) bool {
 		o, isOwn := originOf(file.Location)
 		isEarlier := t.rest.URL == "" && file.Modified.Before(updated)
-		return !isOwn || (o.table != own && !isEarlier)
+		isDeeper := strings.Count(strings.TrimPrefix(file.Location, t.location), "/") > 2
+		return !isOwn || isDeeper || (o.table != own && !isEarlier)
 	}), err
 }
 
@@ -103,10 +118,10 @@ func (t *loadedTable) addFiles(ctx context.Context, s *table.Snapshot, needed ma
 	return nil
 }
 
-// leftovers counts the data files that scd must not delete, although they are from before the last erasure. That
-// erasure has taken them all out of the table.
+// leftovers counts the data files and manifests that scd must not delete, although they are from before the last
+// erasure. That erasure has taken them all out of the table.
 func (t *loadedTable) leftovers() (n int) {
-	for _, file := range t.dataFolder {
+	for _, file := range t.listed {
 		o, isOwn := originOf(file.Location)
 		isForeign := !isOwn || (t.rest.URL != "" && o.table != nextOrigin(t.meta).table)
 		isData := slices.Contains([]string{".parquet", ".orc", ".avro"}, path.Ext(file.Location))
@@ -120,7 +135,7 @@ func (t *loadedTable) leftovers() (n int) {
 func (both tables) advice() string {
 	for _, t := range both {
 		if n := t.leftovers(); n > 0 {
-			return fmt.Sprintf("erased keys may remain in %d files under %s/data that scd did not write for this table, and "+
+			return fmt.Sprintf("erased keys may remain in %d files under %s that scd did not write for this table, and "+
 				"does not delete. They are no part of it: remove them, as Spark's remove_orphan_files does", n, t.location)
 		}
 	}

@@ -167,4 +167,5 @@ func (c pathCatalog) drop(ctx context.Context, name string) error {
 	return c.objects.Delete(ctx, current)
 }
 
-func (pathCatalog) close() {}
+func (pathCatalog) createNamespace(context.Context) error { return nil }
+func (pathCatalog) close()                                {}

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/scd/scd/internal/secret"
 	"github.com/scd/scd/replicate"
 )
 
@@ -66,15 +66,15 @@ func (c *RESTConfig) options() ([]rest.Option, error) {
 		// Expiry and erasure must see the old snapshots too.
 		rest.WithAdditionalProps(iceberg.Properties{"snapshot-loading-mode": "all"}),
 	}
-	token, errToken := readFile("token_file", c.TokenFile)
-	secret, errSecret := readFile("client_secret_file", c.ClientSecretFile)
-	authorities, errCA := readFile("ca_file", c.CAFile)
+	token, errToken := secret.Read("token_file", c.TokenFile)
+	password, errSecret := secret.Read("client_secret_file", c.ClientSecretFile)
+	authorities, errCA := secret.Read("ca_file", c.CAFile)
 	if err := errors.Join(errToken, errSecret, errCA); err != nil {
 		return nil, err
 	}
 	options = append(options, rest.WithOAuthToken(token))
-	if secret != "" {
-		options = append(options, rest.WithCredential(c.ClientID+":"+secret))
+	if password != "" {
+		options = append(options, rest.WithCredential(c.ClientID+":"+password))
 	}
 	if c.OAuthURL != "" {
 		u, _ := url.Parse(c.OAuthURL) // check has parsed it
@@ -88,22 +88,6 @@ func (c *RESTConfig) options() ([]rest.Option, error) {
 		options = append(options, rest.WithTLSConfig(&tls.Config{RootCAs: pool}))
 	}
 	return options, nil
-}
-
-// readFile returns the text of the file that a setting names, if it names one.
-func readFile(setting, file string) (string, error) {
-	if file == "" {
-		return "", nil
-	}
-	content, err := os.ReadFile(file)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", setting, err)
-	}
-	text := strings.TrimSpace(string(content))
-	if text == "" {
-		return "", fmt.Errorf("%s: %s is empty", setting, file)
-	}
-	return text, nil
 }
 
 // A restCatalog implements catalog.
@@ -169,19 +153,25 @@ func unless(err, expected error) error {
 	return err
 }
 
+// createNamespace takes one that it may not look at to exist: a client may have rights only on tables.
+func (c restCatalog) createNamespace(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context) error {
+		namespace := table.Identifier{c.namespace}
+		if _, err := c.client.LoadNamespaceProperties(ctx, namespace); !errors.Is(err, catalogs.ErrNoSuchNamespace) {
+			return unless(err, rest.ErrForbidden)
+		}
+		return unless(c.client.CreateNamespace(ctx, namespace, iceberg.Properties{}), catalogs.ErrNamespaceAlreadyExists)
+	})
+}
+
 func (c restCatalog) create(
 	ctx context.Context, name string, fields *iceberg.Schema, properties iceberg.Properties,
 ) error {
+	if err := c.createNamespace(ctx); err != nil {
+		return err
+	}
 	return c.call(ctx, func(ctx context.Context) error {
-		namespace := table.Identifier{c.namespace}
-		_, err := c.client.LoadNamespaceProperties(ctx, namespace)
-		if errors.Is(err, catalogs.ErrNoSuchNamespace) {
-			err = unless(c.client.CreateNamespace(ctx, namespace, iceberg.Properties{}), catalogs.ErrNamespaceAlreadyExists)
-			if err != nil {
-				return err
-			}
-		}
-		_, err = c.client.CreateTable(ctx, c.identifier(name), fields,
+		_, err := c.client.CreateTable(ctx, c.identifier(name), fields,
 			catalogs.WithLocation(c.root+"/"+name), catalogs.WithProperties(properties))
 		return unless(err, catalogs.ErrTableAlreadyExists)
 	})

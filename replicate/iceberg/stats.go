@@ -3,6 +3,7 @@ package iceberg
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -93,15 +94,33 @@ func shorten(c parquet.Column, lower, upper map[int][]byte) bool {
 	if len(most) == len(upper[c.ID]) {
 		return true
 	}
-	// Raising a byte below 127 leaves a text valid.
-	for i := len(most) - 1; i >= 0; i-- {
-		if most[i] < math.MaxInt8 {
-			most[i]++
-			upper[c.ID] = most[:i+1]
-			return true
+	if isText {
+		upper[c.ID] = textAbove(most)
+	} else {
+		upper[c.ID] = bytesAbove(most)
+	}
+	return upper[c.ID] != nil
+}
+
+// textAbove returns a text above all that have a prefix, or nil.
+func textAbove(prefix []byte) []byte {
+	for len(prefix) > 0 {
+		last, size := utf8.DecodeLastRune(prefix)
+		prefix = prefix[:len(prefix)-size]
+		if utf8.ValidRune(last + 1) {
+			return utf8.AppendRune(prefix, last+1)
 		}
 	}
-	return false
+	return nil
+}
+
+func bytesAbove(prefix []byte) []byte {
+	for i, b := range slices.Backward(prefix) {
+		if b < math.MaxUint8 {
+			return append(prefix[:i], b+1)
+		}
+	}
+	return nil
 }
 
 // keyIDs returns the range that a data file's key ids are in.

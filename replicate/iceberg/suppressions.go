@@ -58,6 +58,10 @@ func (s *session) Suppressions(ctx context.Context, dimension, id string) ([]str
 
 // AddSuppressions implements replicate.Session.
 func (s *session) AddSuppressions(ctx context.Context, dimension, id string, lines []string) error {
+	// To some catalogs, a folder that they have not made is a damaged namespace.
+	if err := s.catalog.createNamespace(ctx); err != nil {
+		return err
+	}
 	prefix := dimension + "-" + id + "-"
 	merged, err := s.suppressionFiles(ctx, prefix)
 	if err != nil {

@@ -43,7 +43,9 @@ func (both tables) stage(ctx context.Context, delta *replicate.Delta) (*stagedSy
 }
 
 func (s *stagedSync) write(ctx context.Context) error {
-	s.begin()
+	if err := s.begin(); err != nil {
+		return err
+	}
 	stale := newStaleRows(s.delta)
 	if err := s.writeVersions(ctx, stale); err != nil {
 		return err
@@ -64,18 +66,15 @@ func (s *stagedSync) write(ctx context.Context) error {
 }
 
 // begin decides whether the sync purges, and whether it can be incremental.
-func (s *stagedSync) begin() {
+func (s *stagedSync) begin() (failure error) {
 	delta, snapshot := s.delta, s.delta.Snapshot
-	// Where the log cannot be followed, any erasure may be one that the tables have missed.
-	mayErase := len(delta.Erasures) > 0 || (delta.Lost != "" && snapshot.State().ErasureMark > 0)
 	if delta.Action == replicate.Resync { // finding the rows that differ costs as much as writing them all
 		delta.ShipAll(replicate.Full, delta.Reason)
 	}
 	for i, t := range s.tables {
 		p := t.begin(snapshot)
-		// No erasure would reach the snapshots of an earlier dimension, or those at an earlier location.
-		p.purges = t.meta.CurrentSnapshot() != nil &&
-			(mayErase || t.missesErasure(snapshot) || !t.holds(snapshot) || t.hasMoved())
+		purges, err := t.mustPurge(snapshot)
+		p.purges, failure = purges, cmp.Or(failure, err)
 		switch {
 		case delta.Action != replicate.Incremental:
 		case p.layout.replaces:
@@ -85,10 +84,14 @@ func (s *stagedSync) begin() {
 		}
 		s.pending[i] = p
 	}
+	return failure
 }
 
 func (s *stagedSync) replaceStale(ctx context.Context, p *pending, stale *staleRows) error {
-	anyDeletedRow := p.missesErasure(s.delta.Snapshot)
+	// The log has no id for a key that retention has removed, nor for the source of a derived row. So any deleted row
+	// may then have erased values.
+	state := s.delta.Snapshot.State()
+	anyDeletedRow := p.purges && (state.Schema.IsDerived() || state.StoredHorizon != schema.MinTime)
 	for _, f := range p.files {
 		if err := p.deleteStale(ctx, f, stale); err != nil {
 			return err

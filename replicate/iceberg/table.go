@@ -41,8 +41,8 @@ type loadedTable struct {
 	state    state
 	location string
 	contents
-	// dataFolder lists the files in the folder data.
-	dataFolder []objectstore.Object
+	// listed has the files that inspect has found.
+	listed []objectstore.Object
 }
 
 func (s *session) loadTable(ctx context.Context, name string, isHistory bool) (t *loadedTable, err error) {
@@ -130,7 +130,7 @@ func (t *loadedTable) inspect(ctx context.Context, snapshot *follow.ReadSnapshot
 	if err := t.sweepOnce(ctx); err != nil {
 		return held, err
 	}
-	t.dataFolder, err = t.objects.List(ctx, t.location+"/data")
+	t.listed, err = t.listFiles(ctx)
 	return replicate.TableState{
 		Cursor: t.state.Cursor, Broken: t.broken(), Drifted: cmp.Or(t.foreignChange(), t.unusable, t.missingFile()),
 		Outdated: t.outdated(snapshot),
@@ -177,7 +177,7 @@ func (t *loadedTable) foreignChange() string {
 // missingFile looks for a file of scd's that has been removed or cut.
 func (t *loadedTable) missingFile() string {
 	sizes := map[string]int64{}
-	for _, o := range t.dataFolder {
+	for _, o := range t.listed {
 		sizes[path.Base(o.Location)] = o.Size
 	}
 	for _, e := range t.entries {
@@ -199,11 +199,18 @@ func (t *loadedTable) outdated(snapshot *follow.ReadSnapshot) string {
 	return ""
 }
 
-// missesErasure reports whether there has been an erasure that the log may show no key id for, although deleted rows
-// of any file may have its values. That is so in a derived dimension, and if retention has removed the key.
+// missesErasure reports whether there has been an erasure since the table's last sync. One that has found no key counts
+// too: the store may have lost that key in a restore, while old snapshots still have it.
 func (t *loadedTable) missesErasure(snapshot *follow.ReadSnapshot) bool {
-	s := snapshot.State()
-	return s.ErasureMark != t.state.ErasureMark && (s.Schema.Derivation != nil || s.StoredHorizon != schema.MinTime)
+	return snapshot.State().ErasureMark != t.state.ErasureMark
+}
+
+// mustPurge reports whether the table's snapshots may show what has been erased, or could not be reached by an erasure.
+func (t *loadedTable) mustPurge(snapshot *follow.ReadSnapshot) (bool, error) {
+	// After a restore, the mark of a new erasure can equal that of one which the store has lost.
+	reached, err := snapshot.HasReached(t.state.Cursor)
+	mayMissErasure := t.missesErasure(snapshot) || (!reached && snapshot.State().ErasureMark > 0)
+	return t.meta.CurrentSnapshot() != nil && (mayMissErasure || !t.holds(snapshot) || t.hasMoved()), err
 }
 
 // holds reports whether the table's last sync was of this dimension, and not of another with its name.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/scd/scd/engine/follow"
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/format/parquet"
 	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/replicate/internal/compare"
 )
@@ -73,9 +74,11 @@ func (both tables) eachRow(
 	ctx context.Context, snapshot *follow.ReadSnapshot, each func([]schema.Value, compare.Side),
 ) (uint64, error) {
 	for _, t := range both {
-		columns := t.layoutFor(snapshot).columns
+		// The key ids are read only to find damage.
+		l := t.layoutFor(snapshot)
+		columns := append([]parquet.Column{l.keyID()}, l.columns...)
 		for _, f := range t.files {
-			err := t.eachRow(ctx, f, columns, func(_ int64, row []schema.Value) { each(row, compare.Held) })
+			err := t.eachRow(ctx, f, columns, func(_ int64, row []schema.Value) { each(row[1:], compare.Held) })
 			if err != nil {
 				return 0, err
 			}

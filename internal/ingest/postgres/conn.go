@@ -1,18 +1,19 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"net"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/scd/scd/internal/secret"
 )
 
 // A Database says how to reach one. Its fields are keys of the config file.
@@ -43,13 +44,11 @@ func (d *Database) config() (*pgx.ConnConfig, error) {
 	} else if err != nil { // the library's message may quote a password
 		return nil, errors.New("postgres: it is not a URL such as postgres://USER@HOST:5432/DATABASE?sslmode=verify-full")
 	}
-	if d.PasswordFile != "" {
-		password, err := os.ReadFile(d.PasswordFile)
-		if err != nil {
-			return nil, fmt.Errorf("password_file: %w", err)
-		}
-		config.Password = strings.TrimRight(string(password), "\r\n")
+	password, err := secret.Read("password_file", d.PasswordFile)
+	if err != nil {
+		return nil, err
 	}
+	config.Password = cmp.Or(password, config.Password)
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}

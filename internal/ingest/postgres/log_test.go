@@ -133,7 +133,7 @@ func TestSlowReadingTheLogAgainChangesNothing(t *testing.T) {
 	r.config.Slot = "replayed_copy"
 	r.exec("INSERT INTO t VALUES (4, 'e')")
 	r.start()
-	r.awaitHistory(history+"; 4 e")
+	r.awaitHistory(history + "; 4 e")
 	if s := r.status("d"); s.GetAdvice() != "" || s.GetLastRun() != nil {
 		t.Fatal(s)
 	}
