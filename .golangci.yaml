@@ -99,13 +99,21 @@ linters:
           deny:
             - {pkg: go.mongodb.org, desc: only mongostore imports the driver}
         snowflake:
-          files: ["$all", "!**/replicate/snowflake/**"]
+          files: ["$all", "!**/internal/snowflakeconn/**"]
           deny:
-            - {pkg: github.com/snowflakedb, desc: only replicate/snowflake imports the driver}
+            - {pkg: github.com/snowflakedb, desc: only internal/snowflakeconn imports the driver}
         kafka:
           files: ["$all", "!**/internal/ingest/kafka/**"]
           deny:
-            - {pkg: github.com/twmb, desc: only internal/ingest/kafka imports franz-go}
+            - {pkg: github.com/twmb/franz-go, desc: only internal/ingest/kafka imports franz-go}
+        avro:
+          files: ["$all", "!$test", "!**/internal/ingest/avro/**"]
+          deny:
+            - {pkg: github.com/twmb/avro, desc: only internal/ingest/avro imports the Avro library}
+        pglogrepl:
+          files: ["$all", "!**/internal/ingest/postgres/**"]
+          deny:
+            - {pkg: github.com/jackc/pglogrepl, desc: only internal/ingest/postgres reads PostgreSQL's log}
         parquet:
           files: ["$all", "!**/internal/format/parquet/**"]
           deny:

@@ -65,7 +65,6 @@ type Log struct {
 }
 
 var (
-	sourceName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
 	objectName = regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`)
 	notInAName = regexp.MustCompile(`^[^a-z]+|[^a-z0-9_]`)
 )
@@ -80,8 +79,8 @@ func NewLog(name string, database Database, config LogConfig, log *slog.Logger) 
 		name = notInAName.ReplaceAllString(strings.ToLower(cmp.Or(connection.Database, connection.User)), "")
 		name = cmp.Or(name[:min(len(name), 40)], "postgres")
 	}
-	if !sourceName.MatchString(name) {
-		return nil, fmt.Errorf("name: %s is not a lower-case letter and up to 39 more, digits or _", quote.Text(name))
+	if err := source.CheckName(name); err != nil {
+		return nil, err
 	}
 	config.Publication = cmp.Or(config.Publication, "scd_"+name)
 	return &Log{name: name, database: database, config: config, log: log.With("source", name)}, config.check()
