@@ -192,19 +192,28 @@ func (m *mergePlan) datePresent(k *keyrecord.Key, row *mergeRow) (schema.Time, e
 	return max(m.Time, h.written+1), nil
 }
 
-// endsWith reports whether a key's last change is no earlier than from, and has a row's values. That settles most
-// rows without a look at the key's history or the log.
-func (m *mergePlan) endsWith(k *keyrecord.Key, from schema.Time, row *mergeRow) (ends bool, _ error) {
+// endsWith reports whether a key's last change is no earlier than from, and stands for a row. That settles most rows
+// without a look at the key's history.
+func (m *mergePlan) endsWith(k *keyrecord.Key, from schema.Time, row *mergeRow) (bool, error) {
 	if k.Stored == "" {
 		return false, nil
 	}
-	last, err := k.Timeline().Last()
-	if err != nil || last.Time < from {
+	end, err := k.Timeline().Last()
+	if err != nil || end.Time < from {
 		return false, err
 	}
-	err = eachEntry(k, last.Time, func(e *timeline.Entry) bool {
-		ends = e.Reverted == 0 && m.repeats(e, row)
+	var last *timeline.Entry
+	count := 0
+	err = eachEntry(k, end.Time, func(e *timeline.Entry) bool {
+		last, count = e, count+1
 		return true
 	})
-	return ends, err
+	if err != nil || last == nil || last.Reverted != 0 || !m.repeats(last, row) {
+		return false, err
+	} else if count == 1 && last.Time == row.time { // whoever wrote it
+		return true, nil
+	}
+	// If a user has written the row first, the source must still write it: its next change is compared with that.
+	o, err := m.originOf(last.Batch)
+	return o != fromOther, err
 }

@@ -36,7 +36,7 @@ func (q *Query) connected(ctx context.Context, use func(context.Context, Conn) e
 		defer once.close()
 		err = use(limited, once)
 	}
-	if errors.Is(err, context.DeadlineExceeded) && limited.Err() != nil {
+	if deadline, _ := limited.Deadline(); errors.Is(err, context.DeadlineExceeded) && !time.Now().Before(deadline) {
 		return fmt.Errorf("the query took longer than its timeout of %s", q.timeout)
 	}
 	return err

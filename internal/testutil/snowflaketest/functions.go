@@ -41,6 +41,9 @@ func (p *parser) call() {
 	if value, ok := currents[name]; ok && p.skip("( )") {
 		p.emit(quoted(value))
 		return
+	} else if name == "CURRENT_TIMESTAMP" && p.skip("( )") {
+		p.emit("now()")
+		return
 	} else if functions["SF_"+name] != 0 {
 		name = "SF_" + name
 	} else if functions[name] == 0 {

@@ -62,6 +62,7 @@ var sessionParameters = []string{
 	"CLIENT_VALIDATE_DEFAULT_PARAMETERS", "CLIENT_TELEMETRY_ENABLED",
 	"ABORT_DETACHED_QUERY", "AUTOCOMMIT", "ERROR_ON_NONDETERMINISTIC_MERGE",
 	"QUOTED_IDENTIFIERS_IGNORE_CASE", "TIMEZONE", "QUERY_TAG", "STATEMENT_TIMEOUT_IN_SECONDS", "LOCK_TIMEOUT",
+	"CLIENT_RESULT_CHUNK_SIZE", "CLIENT_PREFETCH_THREADS", "TIMESTAMP_INPUT_FORMAT", "DATE_INPUT_FORMAT",
 }
 
 type loginData struct {
@@ -133,6 +134,7 @@ func (s *Server) login(r *http.Request) reply {
 	}
 	token := rand.Text()
 	s.sessions[token] = &session{server: s, conn: conn, stages: map[string]string{}, loaded: map[string]bool{}}
+	s.sessions[token].isTyped = request.Data.Parameters["CLIENT_RESULT_CHUNK_SIZE"] != nil
 	return reply{
 		Success: true, Data: map[string]any{"token": token, "masterToken": rand.Text(), "sessionId": len(s.replies) + 1},
 	}

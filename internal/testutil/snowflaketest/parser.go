@@ -11,10 +11,11 @@ import (
 )
 
 var (
-	tokenPattern = regexp.MustCompile(`(?s)"(?:[^"]|"")*"|'(?:[^'\\]|\\.|'')*'|[A-Za-z_][A-Za-z0-9_$]*|\d+|[<>]=|\S`)
-	wordPattern  = regexp.MustCompile(`^[A-Za-z_]`)
-	caseMarks    = regexp.MustCompile(`[a-z^]`)
-	escapes      = regexp.MustCompile(`(?s)\\(.)|'(')`)
+	tokenPattern = regexp.MustCompile(
+		`(?s)--[^\n]*|"(?:[^"]|"")*"|'(?:[^'\\]|\\.|'')*'|[A-Za-z_][A-Za-z0-9_$]*|\d+|[<>]=|\S`)
+	wordPattern = regexp.MustCompile(`^[A-Za-z_]`)
+	caseMarks   = regexp.MustCompile(`[a-z^]`)
+	escapes     = regexp.MustCompile(`(?s)\\(.)|'(')`)
 
 	reserved = strings.Fields(`ALL ALTER AND ANY AS BETWEEN BY CHECK COLUMN CONNECT CREATE CURRENT DELETE DISTINCT DROP
 		ELSE EXISTS FOLLOWING FOR FROM GRANT GROUP HAVING ILIKE IN INCREMENT INSERT INTERSECT INTO IS LIKE MINUS NOT NULL OF
@@ -39,6 +40,7 @@ func newParser(statement string) *parser {
 		refuse("the statement is over 1 MB")
 	}
 	p := &parser{tokens: tokenPattern.FindAllString(statement, -1)}
+	p.tokens = slices.DeleteFunc(p.tokens, func(token string) bool { return strings.HasPrefix(token, "--") })
 	for i, token := range p.tokens {
 		if wordPattern.MatchString(token) {
 			p.tokens[i] = strings.ToUpper(token)

@@ -75,14 +75,15 @@ type Server struct {
 	statements []string
 	copied     int
 	fault      func(statement string) Fault
-	locks      map[string]*lock // by table
+	locks      map[string]*lock  // by table
+	chunks     map[string][]byte // of results, by id
 }
 
 // Start starts a stand-in that ends with the test.
 func Start(t ducktest.T) *Server {
 	t.Helper()
 	s := &Server{DB: ducktest.Open(t), dir: t.TempDir(), sessions: map[string]*session{}, replies: map[string]reply{}}
-	s.locks = map[string]*lock{}
+	s.locks, s.chunks = map[string]*lock{}, map[string][]byte{}
 	s.DB.SetMaxIdleConns(0) // a connection's temporary tables must end with its session
 	if _, err := s.DB.ExecContext(t.Context(), prelude); err != nil {
 		t.Fatal(err)
@@ -92,6 +93,7 @@ func Start(t ducktest.T) *Server {
 	mux.HandleFunc("POST /queries/v1/query-request", s.serve(s.query))
 	mux.HandleFunc("POST /queries/v1/abort-request", s.serve(func(*http.Request) reply { return reply{Success: true} }))
 	mux.HandleFunc("POST /session", s.serve(s.logout))
+	mux.HandleFunc("GET /chunks/{id}", s.serveChunk)
 	mux.HandleFunc("POST /oauth/token", serveToken)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("the stand-in has no route for %s %s", r.Method, r.URL.Path)

@@ -33,6 +33,7 @@ type session struct {
 	conn          *sql.Conn
 	inTransaction bool
 	expired, used bool
+	isTyped       bool              // see arrow.go
 	stages        map[string]string // the folder of each temporary stage
 	loaded        map[string]bool   // by table and file
 }
@@ -133,6 +134,8 @@ func (s *session) run(ctx context.Context, statement string, binds []any, fault 
 	}
 	if kind == typeOther {
 		s.setTransaction(ctx, false, "COMMIT") // as all DDL does
+	} else if kind == typeQuery && s.isTyped {
+		return s.typedQuery(ctx, p.sql(), binds), nil
 	}
 	//nolint:rowserrcheck // ReadAll does
 	names, rows, err := ducktest.ReadAll(must(s.conn.QueryContext(ctx, p.sql(), binds...)))
