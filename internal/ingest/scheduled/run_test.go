@@ -156,6 +156,7 @@ func TestARowThatWasFetchedUndoesNothing(t *testing.T) {
 	r.hasRows("1 Rone", "2 Later", "3 Bern", "5 Graz", "7 Right")
 
 	// A user brings a row back before the source does. Its next delete still counts.
+	r.at("16:10")
 	r.write(timeline.Upsert, "16:10", "8", "Pisa")
 	r.writesNothing("16:20")
 	r.runAt("16:30", append(r.db.rows, "8 Pisa 09:00")...)
