@@ -194,6 +194,9 @@ func followThroughKills(t *testing.T, database *pgtest.Server, seed uint64) {
 		// Most kills hit a server that is in step. The others may hit a start, or a copy.
 		if random.IntN(3) > 0 || kill == 1 {
 			r.readWhile("the log is read", func() bool { return r.sources()[0].GetState() != scdv1.State_STATE_OK })
+			for range 20 {
+				r.readPairs()
+			}
 		}
 		if kill == *logKills/2 {
 			must(t, pgtest.Exec(r.url, addColumn))
