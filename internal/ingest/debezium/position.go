@@ -52,6 +52,7 @@ func (s *source) isSnapshot() bool {
 // A Scalar is a field whose JSON type differs between connectors and their versions.
 type Scalar string
 
+// UnmarshalJSON keeps the text of any value.
 func (l *Scalar) UnmarshalJSON(value []byte) error {
 	*l = Scalar(tabular.CellOf(jsontext.Value(value)).Text)
 	return nil

@@ -138,11 +138,11 @@ var noFields = debezium.NewSchema(nil)
 // splitID returns the id of the schema of a key or a value, and the Avro itself. The id is "" if there is none.
 func splitID(r *kgo.Record, idHeader string, data []byte) (id string, rest []byte) {
 	var format sr.ConfluentHeader
-	number, guid, rest, err := format.DecodeIDOrGUID(data)
+	number, rest, err := format.DecodeID(data)
 	for _, h := range r.Headers {
 		if h.Key == idHeader && idHeader != "" && data != nil {
-			number, guid, _, err = format.DecodeIDOrGUID(h.Value)
-			rest, id = data, guid
+			number, id, _, err = format.DecodeIDOrGUID(h.Value)
+			rest = data
 		}
 	}
 	if err == nil && number > 0 && number <= math.MaxInt32 {

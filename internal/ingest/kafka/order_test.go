@@ -113,7 +113,7 @@ func (r *rig) deliver(log []logged) {
 		records = append(records, e.record)
 	}
 	feed := value(New(r.config, slog.Default()))[0]
-	writer := &source.Writer{Feed: feed, Engine: r.engine, Progress: map[int32]debezium.Progress{}}
+	writer := &source.Writer{Dimension: "d", Feed: feed, Engine: r.engine, Progress: map[int32]debezium.Progress{}}
 	s := &session{Writer: writer, topic: r.config.Topics[0]}
 	done := value(s.write(r.t.Context(), records)).Done
 	if len(done) != len(records) || slices.ContainsFunc(done, func(m *source.Message) bool { return m.Fault != nil }) {
