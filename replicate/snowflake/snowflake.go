@@ -43,7 +43,8 @@ type Destination struct {
 
 // New checks config and returns its destination. It does not connect.
 func New(config Config) (*Destination, error) {
-	if err := cmp.Or(config.check(), config.Connection.Check()); err != nil {
+	connection := &config.Connection
+	if err := cmp.Or(config.check(), connection.Check()); err != nil {
 		return nil, err
 	}
 	return &Destination{config: &config, fileBytes: defaultFileBytes, fence: rand.Text()}, nil

@@ -61,9 +61,9 @@ func TestAFailedRunChangesNothing(t *testing.T) {
 			moved := numbered(600, "Bern 10:30")
 			r.db.rows, r.db.breakage = moved, errBroken
 			r.fails(errBroken.Error())
-			r.db.rows, r.db.breakage = append(moved, "secret Bern 10:30"), nil
+			r.db.rows, r.db.breakage = slices.Concat(moved, []string{"secret Bern 10:30"}), nil
 			r.fails(`"secret" is not of type int`)
-			r.db.rows = append(moved, "7 Rome 10:30")
+			r.db.rows[600] = "7 Rome 10:30"
 			r.fails("rows 7 and 600 both have the key [7]")
 			r.db.rows = nil
 			r.fails("is empty: if the query's result is complete, run scd source run d --force")
@@ -213,7 +213,9 @@ func TestSeveralRowsOfAKey(t *testing.T) {
 func TestContinuingAnImportedHistory(t *testing.T) {
 	r := startRig(t, alwaysFull)
 	r.define(schema.Definition{})
-	for _, c := range []string{"06:00 1 Oslo", "08:00 1 Bern", "06:00 2 Oslo", "06:00 3 Rone", "07:00 3 Rome", "06:00 4 X"} {
+	for _, c := range []string{
+		"06:00 1 Oslo", "08:00 1 Bern", "06:00 2 Oslo", "06:00 3 Rone", "07:00 3 Rome", "06:00 4 X",
+	} {
 		f := strings.Fields(c)
 		r.write(timeline.Upsert, f[0], f[1], f[2])
 	}

@@ -199,7 +199,8 @@ func (q *Query) run(ctx context.Context, e *engine.Engine, force bool) (*report,
 	if err != nil && ctx.Err() != nil { // the server is stopping, or the caller has gone
 		q.locked(func() { q.running = false })
 		return &r.report, ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		r.Failed, r.cause = true, source.Reveal(err, q.Dimension)
 		q.log.WarnContext(ctx, "the query failed", "tag", r.Tag, "error", err)
 	} else {

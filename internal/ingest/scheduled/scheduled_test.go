@@ -54,10 +54,10 @@ func inBubble(t *testing.T, test func(*rig)) {
 func TestEvery(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		c := Config{Key: []string{"id"}, Every: "10m", TimeColumn: "at", FullEvery: "20m"}
-		runner, stop := r.serve(c)
+		_, stop := r.serve(c)
 		r.signedInAfter(15*time.Minute, "00:00 00:10")
 		stop()
-		runner, stop = r.serve(c)
+		runner, stop := r.serve(c)
 		r.signedInAfter(time.Minute, "")
 		status := runner.Status(r.Context(), "d")[0]
 		if run := status.GetLastRun(); status.GetState() != scdv1.State_STATE_OK || run.GetTag() != "query:d:2" ||

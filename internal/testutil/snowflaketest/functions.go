@@ -37,12 +37,13 @@ var (
 )
 
 func (p *parser) call() {
+	if p.skip("CURRENT_TIMESTAMP ( )") {
+		p.emit("now()")
+		return
+	}
 	name := p.take()
 	if value, ok := currents[name]; ok && p.skip("( )") {
 		p.emit(quoted(value))
-		return
-	} else if name == "CURRENT_TIMESTAMP" && p.skip("( )") {
-		p.emit("now()")
 		return
 	} else if functions["SF_"+name] != 0 {
 		name = "SF_" + name
