@@ -114,11 +114,12 @@ func TestSlowTheCommandsOfSources(t *testing.T) {
 	p.expect("source run shop", "^shop fetched 1 row: 0 inserted, 0 updated, 0 deleted\ntag postgres:shop")
 	p.expect("source run nothing", `none named "nothing"`)
 	p.awaitSources()
-	p.expect("status", `last batch +age\ncustomers +\d.*s\nplans +\d.*shop +customers +ok .*B .*plans +plans +ok .*1 updated`)
+	p.expect("status",
+		`last batch +age\ncustomers +\d.*s\nplans +\d.*shop +customers +ok .*B .*plans +plans +ok .*1 updated`)
 	p.expect("status plans --json", `"kind": ?"query".*"last_run".*"updated": ?1.*"next_run_at".*"age_seconds"`)
 
 	must(t, pgtest.Exec(url, "DELETE FROM plans"))
-	p.expect("source run plans", "add --force")
+	p.expect("source run plans", "scd source run plans --force")
 	p.expect("source run plans --force", "2 deleted")
 	must(t, pgtest.Exec(url, "DROP TABLE plans"))
 	p.expect("source run plans", `"plans" does not exist`)

@@ -70,7 +70,7 @@ func (f *follower) inStep() {
 		&scdv1.StatusRequest{})))
 }
 
-// catchUp starts the server. It returns the seconds from when it serves until it is in step, and its peak memory in MiB.
+// catchUp starts the server. It returns the seconds from when it serves until it is in step, and its peak MiB.
 func (f *follower) catchUp() (took, peak float64) {
 	f.start("--config", f.config)
 	peakMemory := watchPeak(func() float64 { return anonymousBytes(f.cmd.Process.Pid) })

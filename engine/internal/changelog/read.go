@@ -106,8 +106,8 @@ func LastRecorded(d *catalog.Dimension, t schema.Time) (uint64, error) {
 	return high, nil
 }
 
-// LastFed returns the time of the latest batch that brought rows, or 0. If that has been trimmed, the oldest batch in the
-// log stands in for it.
+// LastFed returns the time of the latest batch that brought rows, or 0. If that was trimmed, the oldest batch in
+// the log stands in for it.
 func LastFed(d *catalog.Dimension) (schema.Time, error) {
 	for batch := d.Batch; batch > d.Trimmed; batch-- {
 		h, err := ReadHeader(d, batch)

@@ -39,7 +39,11 @@ func Program(t T, name string) string {
 	if len(found) == 0 {
 		t.Fatal("this needs PostgreSQL: install it, or put the folder that has initdb on the PATH")
 	}
-	return filepath.Join(filepath.Dir(found[len(found)-1]), name)
+	initdb, err := filepath.EvalSymlinks(found[len(found)-1])
+	if err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(filepath.Dir(initdb), name)
 }
 
 // A Server is a PostgreSQL with its own folder and port.

@@ -118,15 +118,17 @@ var (
 	varying      = regexp.MustCompile(`,"batch":"[^"]*"|,"recorded_at":"[^"]*"|` + progressLine.String())
 	batchID      = regexp.MustCompile(`\b[0-9a-f]{8}-(\d+)-[0-9a-z]{10}\b`)
 	stamp        = regexp.MustCompile(`\b[\d-]{10}T[\d:]{8}(\.\d+)?Z`)
+	lastBatch    = regexp.MustCompile(`(?m)[\d-]{10}T[\d:]{8}Z  [\d.m]+s$`)
 	padding      = regexp.MustCompile(`  +`)
 	testsStarted = time.Now()
 )
 
 // steady takes out of a table the ids of batches and the times of this run, whose widths vary too.
 func steady(out string) string {
-	if !batchID.MatchString(out) || strings.HasPrefix(out, "{") {
+	if (!batchID.MatchString(out) && !lastBatch.MatchString(out)) || strings.HasPrefix(out, "{") {
 		return out
 	}
+	out = lastBatch.ReplaceAllString(out, "NOW  AGE")
 	out = stamp.ReplaceAllStringFunc(batchID.ReplaceAllString(out, "#$1"), func(text string) string {
 		if at, _ := time.Parse(time.RFC3339, text); at.After(testsStarted) && at.Before(time.Now()) {
 			return "NOW"

@@ -12,7 +12,6 @@ import (
 
 	"github.com/scd/scd/cmd/scd/internal/config"
 	"github.com/scd/scd/cmd/scd/internal/output"
-	"github.com/scd/scd/engine/refusal"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
@@ -41,9 +40,7 @@ func newSourceRun() *cobra.Command {
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
 		request.Source = args[0]
 		answer, err := c.replication.RunSource(ctx, request)
-		if reasonIn(err) == refusal.SnapshotNeedsForce {
-			return fmt.Errorf("%w\nif that is meant, add --force", err)
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 		return c.print(answer, output.SourceRun(args[0], answer.GetRun()))
