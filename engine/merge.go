@@ -54,7 +54,7 @@ func (e *Engine) BeginMerge(ctx context.Context, name string, options MergeOptio
 	return &Merge{gathered: gathered, options: options, began: e.now()}, nil
 }
 
-// Add takes a row, of which only Values and Time count. A time that is nil, or beyond max_future, cannot date it.
+// Add takes a row, of which only Values and Time count. A time that is nil, or yet to come, cannot date it.
 // A key may have several rows, with different times. columns are the names that the cells refer to, and may only grow
 // from one call to the next. added is as Batch.AddColumns. After an error the merge cannot be committed.
 func (m *Merge) Add(columns []string, added []schema.Column, row change.Change) error {
@@ -67,7 +67,8 @@ func (m *Merge) Add(columns []string, added []schema.Column, row change.Change) 
 		return r.err
 	}
 	row = change.Change{Op: timeline.Upsert, Time: row.Time, Values: row.Values}
-	if change.TooFarAhead(s.schema, row.Time, m.began) != "" {
+	// The row is the source's present one. As a scheduled change it would hold back the key's later rows.
+	if row.Time != nil && *row.Time > m.began+s.engine.ClockSkew() {
 		row.Time = nil
 	}
 	key, cells, f := m.parser.Parse(&row)

@@ -21,6 +21,9 @@ type Source struct {
 	// Undated says that the changes have no time of their own. So they may be older than any erasure,
 	// and are suppressed for an erased key.
 	Undated bool
+	// IsPresent says that an undated snapshot was read at its time. A key that has come back since its erasure then
+	// takes its row.
+	IsPresent bool
 }
 
 // maxOverruledKeys bounds the keys that a Receipt names.

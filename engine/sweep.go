@@ -339,9 +339,10 @@ func (s *sweepPlan) dropSuppressed() (err error) {
 		s.skips = map[int]bool{}
 	}
 	for i, row := range s.rows {
+		isUndated := undated && (!r.IsPresent || s.keys[i].Stored == "")
 		switch {
 		case row == nil:
-		case found != nil && found[i].IsErased() && (undated || found[i].Covers(s.sweep.Time, now)):
+		case found != nil && found[i].IsErased() && (isUndated || found[i].Covers(s.sweep.Time, now)):
 			s.answer.Suppressed++
 			// If the key has come back since, the loss of its row must not delete it.
 			s.rows[i], s.skips[i] = nil, s.keys[i].Stored != "" && (undated || s.sweep.Time > found[i].Until)

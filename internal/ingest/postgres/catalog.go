@@ -2,8 +2,10 @@ package postgres
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -22,9 +24,7 @@ type table struct {
 	key []string
 	// columns leaves out those that are generated, which the log does not have.
 	columns, generated []string
-	// shape changes with anything that can change values and leave no row in the log: a column that is added, altered
-	// or dropped, and a partition that is attached, detached or truncated.
-	shape string
+	shape              shape
 
 	mayUseSchema, isOwned, hidesRows bool
 	unreadable                       []string // columns
@@ -52,8 +52,11 @@ const describeTable = `
 						AND (p.relreplident, c.relreplident) <> ('d', 'f'))
 			ORDER BY k.place),
 		coalesce(a.columns, '{}'), coalesce(a.generated, '{}'), coalesce(a.unreadable, '{}'),
-		md5(concat(a.shape, ARRAY(
-			SELECT pg_relation_filenode(relid) FROM pg_partition_tree(c.oid) WHERE isleaf AND level > 0 ORDER BY relid))),
+		md5(coalesce(a.definitions, '')), md5(coalesce(a.versions, '')), c.relfilenode,
+		ARRAY(SELECT pg_relation_filenode(relid) FROM pg_partition_tree(c.oid) WHERE isleaf AND level > 0 ORDER BY 1),
+		ARRAY(
+			SELECT pg_relation_filenode(relid) FROM pg_partition_tree(c.oid)
+			WHERE isleaf AND level > 0 AND pg_relation_size(relid) = 0),
 		has_schema_privilege(n.oid, 'USAGE'), pg_has_role(c.relowner, 'USAGE'), row_security_active(c.oid),
 		coalesce((
 			SELECT r.oid FROM pg_publication_rel r JOIN pg_publication b ON b.oid = r.prpubid
@@ -68,7 +71,10 @@ const describeTable = `
 			array_agg(attname::text) FILTER (WHERE attgenerated <> '') AS generated,
 			array_agg(attname::text) FILTER (WHERE attgenerated = '' AND NOT has_column_privilege(c.oid, attnum, 'SELECT'))
 				AS unreadable,
-			string_agg(concat(attnum, ':', xmin), ' ' ORDER BY attnum) AS shape
+			string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod, attgenerated, ARRAY(
+				SELECT e.enumlabel FROM pg_type t JOIN pg_enum e ON e.enumtypid IN (t.oid, t.typbasetype, t.typelem)
+				WHERE t.oid = atttypid ORDER BY e.oid)), ' ' ORDER BY attnum) AS definitions,
+			string_agg(xmin::text, ' ' ORDER BY attnum) AS versions
 		FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a
 	WHERE c.relname = parts[cardinality(parts)]::name
 		AND CASE cardinality(parts) WHEN 1 THEN pg_table_is_visible(c.oid) WHEN 2 THEN n.nspname = parts[1]::name END`
@@ -79,10 +85,12 @@ func (l *Log) describeTables(ctx context.Context, conn *Conn) (tables []*table, 
 		t := &table{Table: &l.config.Tables[i]}
 		err := conn.QueryRow(ctx, describeTable, t.Name, l.config.Publication).Scan(
 			&t.oid, &t.identifier, &t.namespace, &t.isTable, &t.isPartitioned, &t.isLogged, &t.key, &t.columns, &t.generated,
-			&t.unreadable, &t.shape, &t.mayUseSchema, &t.isOwned, &t.hidesRows, &t.entry, &t.isPublished, &t.isFiltered)
-		if err != nil && !errors.Is(err, pgx.ErrNoRows) {
+			&t.unreadable, &t.shape.Columns, &t.shape.Versions, &t.shape.File, &t.shape.Partitions, &t.shape.empty,
+			&t.mayUseSchema, &t.isOwned, &t.hidesRows, &t.entry, &t.isPublished, &t.isFiltered)
+		if err != nil && !errors.Is(err, pgx.ErrNoRows) && !hasCode(err, invalidParameter) { // as a name may be
 			return nil, fmt.Errorf("table %s: %w", quote.Text(t.Name), err)
 		}
+		t.shape.Settings = fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, t.Table.Table, t.key)))
 		tables = append(tables, t)
 	}
 	return tables, nil
@@ -99,6 +107,9 @@ type server struct {
 	publication                           struct {
 		oid                              uint32 // is zero if there is none
 		isOwned, hasAllChanges, isByRoot bool
+		// version changes with its options. tables are those that it lists.
+		version string
+		tables  []string
 	}
 }
 
@@ -108,6 +119,10 @@ const describeServer = `
 		has_database_privilege(current_database(), 'CREATE'),
 		coalesce(current_setting('max_slot_wal_keep_size', true), '-1') = '-1',
 		current_setting('max_replication_slots')::int - (SELECT count(*) FROM pg_replication_slots),
+		coalesce(p.xmin::text, ''), ARRAY(
+			SELECT format('%I.%I', n.nspname, c.relname)
+			FROM pg_publication_rel r JOIN pg_class c ON c.oid = r.prrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+			WHERE r.prpubid = p.oid),
 		coalesce(p.oid, 0), coalesce(pg_has_role(p.pubowner, 'USAGE'), false),
 		coalesce(p.pubinsert AND p.pubupdate AND p.pubdelete AND (to_jsonb(p) ->> 'pubtruncate')::bool, false),
 		coalesce((to_jsonb(p) ->> 'pubviaroot')::bool, false)
@@ -117,8 +132,11 @@ func (l *Log) describeServer(ctx context.Context, conn *Conn) (s server, err err
 	p := &s.publication
 	err = conn.QueryRow(ctx, describeServer, l.config.Publication).Scan(
 		&s.version, &s.role, &s.database, &s.walLevel, &s.synchronousStandbys, &s.isStandby, &s.mayCreate,
-		&s.keepsLogForEver, &s.freeSlots, &p.oid, &p.isOwned, &p.hasAllChanges, &p.isByRoot)
+		&s.keepsLogForEver, &s.freeSlots, &p.version, &p.tables, &p.oid, &p.isOwned, &p.hasAllChanges, &p.isByRoot)
 	return s, err
 }
+
+// checkNames refuses settings that name a column which the table lacks.
+func (t *table) checkNames() error { return t.CheckNames(slices.Concat(t.columns, t.generated)) }
 
 func identifier(name string) string { return pgx.Identifier{name}.Sanitize() }

@@ -81,6 +81,11 @@ func (l *Log) Check(ctx context.Context) ([]Problem, error) {
 	} else {
 		disconnect(ctx, replication)
 	}
+	for _, t := range s.tables {
+		if err := t.checkNames(); err != nil && t.oid != 0 {
+			all = append(all, Problem{Cause: fmt.Sprintf("table %s: %v", t.identifier, err)})
+		}
+	}
 	if s.freeSlots == 0 && len(s.slots) == 0 {
 		all = append(all, noFreeSlot)
 	}
@@ -105,8 +110,8 @@ func (l *Log) problemsOf(s survey) (all problems) {
 		all = append(all, l.problemsOfTable(s.server, t)...)
 	}
 	if step := l.nextPublishStep(s); step != nil {
-		all.addIf(!step.isAllowed, fmt.Sprintf("%s, and role %s may not change that, as an owner or a superuser may",
-			step.cause, s.role), step.statement+";")
+		all.addIf(!step.isAllowed, step.cause+". The source alters only a publication that has its default name, "+
+			"and only if role "+s.role+" owns it and its tables", step.statement+";")
 	}
 	return all
 }
@@ -152,6 +157,12 @@ func (l *Log) adviceOn(s survey) (all []Problem) {
 			all = append(all, Problem{Cause: fmt.Sprintf(
 				"column %s of %s is generated, so the log lacks it and it is left out", identifier(column), t.identifier)})
 		}
+	}
+	for _, name := range l.strays(s) {
+		all = append(all, Problem{
+			Cause: name + " is published and not followed. If it lost its key, its own UPDATEs would fail",
+			Fix:   l.unpublishing(name) + ";",
+		})
 	}
 	for _, slot := range s.slots {
 		if !slot.isActive && len(s.slots) > 1 {

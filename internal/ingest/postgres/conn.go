@@ -28,8 +28,6 @@ type Database struct {
 var sessionSettings = map[string]string{
 	"client_encoding": "UTF8", "DateStyle": "ISO", "IntervalStyle": "postgres", "TimeZone": "UTC",
 	"extra_float_digits": "3", "bytea_output": "hex", "lc_monetary": "C",
-	// A copy takes as long as it takes.
-	"statement_timeout": "0", "idle_in_transaction_session_timeout": "0",
 }
 
 const (
@@ -102,7 +100,10 @@ func (d *Database) connectForLog(ctx context.Context) (*pgconn.PgConn, error) {
 		return nil, err
 	}
 	maps.Copy(config.RuntimeParams, sessionSettings)
-	config.RuntimeParams["replication"] = "database"
+	// Creating a slot waits for other transactions, and its snapshot is in use for as long as a copy takes.
+	maps.Copy(config.RuntimeParams, map[string]string{
+		"replication": "database", "statement_timeout": "0", "lock_timeout": "0", "idle_in_transaction_session_timeout": "0",
+	})
 	return pgconn.ConnectConfig(ctx, &config.Config)
 }
 
@@ -113,6 +114,8 @@ func hasCode(err error, code string) bool {
 }
 
 const (
+	invalidParameter      = "22023"
+	lockNotAvailable      = "55P03"
 	insufficientPrivilege = "42501"
 	tooManyConnections    = "53300"
 	limitExceeded         = "53400"

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,6 +44,10 @@ func (s *session) defineDimensions(ctx context.Context) error {
 }
 
 func (s *session) define(ctx context.Context, t *table) error {
+	// Later a column may be dropped, and must still be ignored in what is left of the log.
+	if err := t.checkNames(); err != nil && s.state.Tables[t.Dimension] == nil {
+		return err
+	}
 	described, _, err := s.conn.describe(ctx, t.selection())
 	if err != nil {
 		return err
@@ -73,27 +76,33 @@ func (s *session) define(ctx context.Context, t *table) error {
 	return nil
 }
 
-// identify returns what a tableState has as Source and as Shape, if its copy still holds.
-func (s *session) identify(ctx context.Context, t *table) (origin, shape string, _ error) {
-	id, err := s.engine.Follower().DimensionID(ctx, t.Dimension)
-	if refusal.ReasonOf(err) == refusal.DimensionNotFound {
-		err = nil
-	}
-	settings := sha256.Sum256(fmt.Append(nil, t.Table.Table, t.key))
-	return fmt.Sprint(t.oid, "/", t.entry, "/", id), fmt.Sprintf("%s/%.8x", t.shape, settings), err
+// sourceOf returns what a tableState has as Source, unless changes have been missed.
+func (s *session) sourceOf(t *table) string {
+	return fmt.Sprint(t.oid, "/", t.entry, "/", s.survey.publication.version)
 }
 
 // dueCopies returns the tables that the log alone cannot keep in step, or all.
 func (s *session) dueCopies(ctx context.Context, all bool) (due []*table, _ error) {
 	for _, t := range s.survey.tables {
-		origin, shape, err := s.identify(ctx, t)
-		if err != nil {
+		id, err := s.engine.Follower().DimensionID(ctx, t.Dimension)
+		if err != nil && refusal.ReasonOf(err) != refusal.DimensionNotFound {
 			return nil, err
 		}
-		// Only one copy can be ahead of the position. A transaction that runs across a copy must be placed after it.
 		known := s.state.Tables[t.Dimension]
-		if all || known == nil || known.Source != origin || (known.Shape != shape && known.Copied <= s.state.Position) {
+		if known != nil && known.DimensionID != id {
+			known.Source = ""
+		} else if known != nil && known.Source != s.sourceOf(t) {
+			s.noteGap(ctx, "table "+t.Name+" had been replaced, or its publication altered", t.Dimension)
+		}
+		switch {
+		case all || known == nil || known.Source == "":
 			due = append(due, t)
+		case known.Copied > s.state.Position:
+			// Only one copy can be ahead of the position, so that a transaction which runs across it is placed after it.
+		case t.shape.hidesChangesSince(&known.Shape):
+			due = append(due, t)
+		case !t.shape.equals(&known.Shape):
+			known.Shape, s.isSaved = t.shape, false
 		}
 	}
 	return due, nil
@@ -168,7 +177,8 @@ func (s *session) beginCopy(ctx context.Context, snapshot string) (schema.Time, 
 	literal, err := s.conn.PgConn().EscapeString(snapshot)
 	if err == nil {
 		_, err = s.conn.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET TRANSACTION SNAPSHOT '"+literal+
-			"'; SET LOCAL row_security = off")
+			"'; SET LOCAL row_security = off; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; "+
+			"SET LOCAL idle_in_transaction_session_timeout = 0")
 	}
 	var now time.Time
 	if err == nil {
@@ -178,11 +188,11 @@ func (s *session) beginCopy(ctx context.Context, snapshot string) (schema.Time, 
 }
 
 func (s *session) copyTable(ctx context.Context, t *table, at pglogrepl.LSN, now schema.Time, run *copyRun) error {
-	origin, shape, err := s.identify(ctx, t)
+	id, err := s.engine.Follower().DimensionID(ctx, t.Dimension)
 	if err != nil {
 		return err
 	}
-	next := tableState{Source: origin, Shape: shape, Start: at, Copied: at, CopiedAt: now}
+	next := tableState{Source: s.sourceOf(t), DimensionID: id, Shape: t.shape, Start: at, Copied: at, CopiedAt: now}
 	next.Offset, err = s.offsetFor(ctx, t.Dimension)
 	if err == nil {
 		err = s.lockForCopy(ctx, t)
@@ -190,7 +200,7 @@ func (s *session) copyTable(ctx context.Context, t *table, at pglogrepl.LSN, now
 	if err != nil {
 		return err
 	}
-	if known := s.state.Tables[t.Dimension]; known != nil && known.Source == origin {
+	if known := s.state.Tables[t.Dimension]; known != nil && known.Source != "" {
 		next.Start, next.Offset = known.Start, known.Offset
 	}
 	rows, err := s.conn.Rows(ctx, t.selection())
@@ -202,7 +212,7 @@ func (s *session) copyTable(ctx context.Context, t *table, at pglogrepl.LSN, now
 	// The copy is the table, however much it deletes. It is undated, since an erased key's row may be of any age.
 	load := source.Load{Force: true, Keep: letters.filter(ctx, t), Sweep: engine.Sweep{
 		Labels: engine.Labels{Tag: run.tag}, Time: &now, Sequence: next.Offset + uint64(at) - 1,
-		Source: engine.Source{Undated: true},
+		Source: engine.Source{Undated: true, IsPresent: true},
 	}}
 	receipt, err := t.Snapshot(ctx, s.engine, rows, load)
 	if err == nil {

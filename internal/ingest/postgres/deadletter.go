@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/change"
@@ -59,16 +61,12 @@ func (d *deadLetters) add(ctx context.Context, t *table, b *source.Binding, c *c
 	if err != nil {
 		return err
 	}
-	var key []string
-	for _, part := range keyOf(b, c) {
-		key = append(key, textOf(part))
-	}
 	if c.Op == timeline.Delete {
 		cause = "the row's delete: " + cause
 	}
 	// It is dated on arrival, since the change's own time may be what was refused.
 	d.changes = append(d.changes, change.Change{Values: []change.Cell{
-		{Column: 0, Value: asText(t.Dimension)}, {Column: 1, Value: asText(cutText(strings.Join(key, ", "), maxLetterKey))},
+		{Column: 0, Value: asText(t.Dimension)}, {Column: 1, Value: letterKey(b, c)},
 		{Column: 2, Value: asText(strings.ToValidUTF8(cause, ""))}, {Column: 3, Value: readJSON(string(row))},
 	}})
 	d.countDeadLetter(t.Dimension, cause)
@@ -76,6 +74,53 @@ func (d *deadLetters) add(ctx context.Context, t *table, b *source.Binding, c *c
 		return nil
 	}
 	return d.flush(ctx)
+}
+
+func letterKey(b *source.Binding, c *change.Change) schema.Literal {
+	var parts []string
+	for _, part := range keyOf(b, c) {
+		parts = append(parts, textOf(part))
+	}
+	return asText(cutText(strings.Join(parts, ", "), maxLetterKey))
+}
+
+// copyIfIncomplete has a table copied if a change has left out large values, and an earlier change of that key was put
+// aside, since that may have been the one with those values. It deletes such letters, so each leads to one copy.
+func (s *session) copyIfIncomplete(ctx context.Context, p *part, rejects []change.Reject) error {
+	if s.config.DeadLetter == "" {
+		return nil
+	}
+	isRejected := map[int]bool{}
+	for _, reject := range rejects {
+		isRejected[reject.Index] = true
+	}
+	applied := slices.DeleteFunc(p.partial, func(i int) bool { return isRejected[i] })
+	mended := &deadLetters{session: s}
+	for some := range slices.Chunk(applied, groupRows) {
+		var lookups []engine.Lookup
+		for _, i := range some {
+			key := []schema.Literal{asText(p.Dimension), letterKey(p.binding, &p.changes[i])}
+			lookups = append(lookups, engine.Lookup{Key: key, AsOf: engine.Current})
+		}
+		_, found, err := s.engine.Lookup(ctx, s.config.DeadLetter, lookups, engine.Current)
+		if err != nil {
+			return source.Private(s.config.DeadLetter, err)
+		}
+		for i, letter := range found {
+			if key := lookups[i].Key; letter.Version != nil {
+				cells := []change.Cell{{Column: 0, Value: key[0]}, {Column: 1, Value: key[1]}}
+				mended.changes = append(mended.changes, change.Change{Op: timeline.Delete, Values: cells})
+			}
+		}
+	}
+	if len(mended.changes) == 0 {
+		return nil
+	}
+	s.state.Tables[p.Dimension].Shape, s.surveyed = shape{}, time.Time{}
+	if err := s.save(ctx); err != nil {
+		return err
+	}
+	return mended.flush(ctx)
 }
 
 func textOf(l schema.Literal) string {

@@ -115,14 +115,14 @@ func TestSlowLargeValuesOutlastUpdatesAndKeyChanges(t *testing.T) {
 // The note is put back, as after a crash before it was written, and the slot is a copy from that time.
 func TestSlowReadingTheLogAgainChangesNothing(t *testing.T) {
 	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, a text); ALTER TABLE t ALTER a SET STORAGE EXTERNAL")
-	r.config.Slot = "replayed"
 	r.start()
 	r.awaitOK()
 	r.stop()
 	name := "source/postgres/" + r.log.Name()
 	note, err := r.engine.Note(t.Context(), name)
 	must(t, err)
-	r.exec("SELECT pg_copy_logical_replication_slot('replayed', 'replayed_copy')",
+	slot := r.query("SELECT slot_name FROM pg_replication_slots " + own)
+	r.exec("SELECT pg_copy_logical_replication_slot('"+slot+"', 'earlier')",
 		"INSERT INTO t VALUES (1, repeat('a', 9000))", "UPDATE t SET id = 2", "INSERT INTO t VALUES (1, repeat('b', 9000))",
 		"DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (1, 'c')", "TRUNCATE t; INSERT INTO t VALUES (3, 'd')")
 	const history = "1 aaa*9000.; 1 bbb*9000.; 1 c.; 2 aaa*9000.; 3 d"
@@ -130,8 +130,9 @@ func TestSlowReadingTheLogAgainChangesNothing(t *testing.T) {
 	r.awaitHistory(history)
 	r.stop()
 	must(t, r.engine.SetNote(t.Context(), name, note))
-	r.config.Slot = "replayed_copy"
-	r.exec("INSERT INTO t VALUES (4, 'e')")
+	r.await("false", func() string { return r.query("SELECT bool_or(active) FROM pg_replication_slots " + own) })
+	r.exec("SELECT pg_drop_replication_slot('"+slot+"')", "SELECT pg_copy_logical_replication_slot('earlier', '"+slot+"')",
+		"INSERT INTO t VALUES (4, 'e')")
 	r.start()
 	r.awaitHistory(history + "; 4 e")
 	if s := r.status("d"); s.GetAdvice() != "" || s.GetLastRun() != nil {
@@ -152,6 +153,12 @@ func TestSlowAlteredTablesAreCopiedAgain(t *testing.T) {
 	if d, err := r.engine.Dimension(t.Context(), "d"); err != nil || d.Columns[2].Type.String() != "decimal(5,1)" {
 		t.Fatal(d, err)
 	}
+	r.exec("CREATE TYPE mood AS ENUM ('A', 'C'); ALTER TABLE t ALTER a TYPE mood USING a::mood, DROP n, DROP m")
+	r.awaitRows("1 A null null; 2 C null null")
+	r.exec("ALTER TYPE mood RENAME VALUE 'A' TO 'B'")
+	r.awaitRows("1 B null null; 2 C null null")
+	r.exec("ALTER TABLE t ALTER a TYPE mood USING 'C'")
+	r.awaitRows("1 C null null; 2 C null null")
 	r.exec("DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, a text); INSERT INTO t VALUES (3, 'new')")
 	r.awaitRows("3 new null null")
 	must(t, r.engine.Drop(t.Context(), "d"))
@@ -168,6 +175,9 @@ func TestSlowPartitionsAreOneTable(t *testing.T) {
 	r.awaitRows("2 b; 11 a")
 	r.exec("TRUNCATE low")
 	r.awaitRows("11 a")
+	r.exec("CREATE TABLE higher AS SELECT 21 AS id, 'c' AS a; ALTER TABLE higher ADD PRIMARY KEY (id)",
+		"ALTER TABLE t ATTACH PARTITION higher FOR VALUES FROM (20) TO (30)")
+	r.awaitRows("11 a; 21 c")
 }
 
 // The last transaction has its record before the copy's position, and its commit after that.
@@ -244,6 +254,10 @@ func TestSlowAGapIsToldOfAndCaughtUpWith(t *testing.T) {
 			r.exec("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots " + own)
 		},
 		"did not have all changes": func(r *rig, _ func()) { r.exec("DROP PUBLICATION scd_" + r.log.Name()) },
+		"its publication altered": func(r *rig, _ func()) {
+			r.exec("ALTER PUBLICATION scd_"+r.name+" SET (publish = 'insert')",
+				"ALTER PUBLICATION scd_"+r.name+" SET (publish = 'insert, update, delete, truncate')")
+		},
 		"another server": func(r *rig, _ func()) { // whose positions are lower
 			r.url = pgtest.Start(r.t).NewDatabase(r.t, "CREATE TABLE t (id int PRIMARY KEY, a text)",
 				"INSERT INTO t VALUES (2, 'c')", "CREATE PUBLICATION scd_"+r.name+" FOR ALL TABLES")
@@ -392,6 +406,55 @@ func TestSlowRowsThatCannotBeStoredArePutAside(t *testing.T) {
 	}
 }
 
+func TestSlowALargeValueThatWasPutAsideIsCopied(t *testing.T) {
+	r := newRig(t, "CREATE TABLE t (id int PRIMARY KEY, day date, big text); ALTER TABLE t ALTER big SET STORAGE EXTERNAL")
+	r.config.DeadLetter = "letters"
+	r.start()
+	r.awaitOK()
+	r.exec("INSERT INTO t VALUES (1, '0044-03-15 BC', repeat('a', 9000))", "UPDATE t SET day = '2025-01-01'")
+	r.awaitRows("1 2025-01-01 aaa*9000")
+}
+
+func TestSlowOnlyTheSourcesOwnPublicationIsAltered(t *testing.T) {
+	r := newRig(t, twoRows, "CREATE TABLE u (id int PRIMARY KEY)",
+		"CREATE PUBLICATION theirs FOR TABLE t WITH (publish = 'insert')")
+	r.config.Publication = "theirs"
+	r.start()
+	r.awaitError("ALTER PUBLICATION")
+	r.config.Publication = ""
+	r.follow("u", "e")
+	r.start()
+	r.awaitOK()
+	r.config.Tables = r.config.Tables[:1]
+	r.start()
+	r.await("t t", func() string { return r.query("SELECT string_agg(tablename, ' ') FROM pg_publication_tables") })
+	if r.query("SELECT pubupdate FROM pg_publication WHERE pubname = 'theirs'") != "false" {
+		t.Fatal("the other publication has been altered")
+	}
+}
+
+func TestSlowAColumnToIgnoreMustExist(t *testing.T) {
+	r := newRig(t, twoRows)
+	r.config.Tables[0].Ignore = []string{"b"}
+	r.start()
+	r.awaitError(`ignore names "b"`)
+}
+
+// The copy waits for a transaction, while other tables are written.
+func TestSlowTheStatusStaysTrueWhileACopyWaits(t *testing.T) {
+	slow.SkipUnlessAsked(t)
+	t.Parallel()
+	r := newRigOn(t, pgtest.Start(t, "max_prepared_transactions=1"), twoRows)
+	r.start()
+	r.awaitOK()
+	r.exec("BEGIN; CREATE TABLE waiting (); PREPARE TRANSACTION 'x'", "ALTER TABLE t ADD n int DEFAULT 1")
+	r.awaitStatus("d", func(s *scdv1.SourceStatus) bool { return strings.Contains(s.GetAdvice(), "waits") })
+	r.exec("CREATE TABLE other AS SELECT generate_series(1, 30000)")
+	r.awaitStatus("d", func(s *scdv1.SourceStatus) bool { return s.GetHeldLogBytes() > 1<<20 && s.GetLagSeconds() > 0 })
+	r.exec("ROLLBACK PREPARED 'x'")
+	r.awaitRows("1 a 1; 2 b 1")
+}
+
 func TestSlowACopyBringsBackNoErasedKey(t *testing.T) {
 	r := newRig(t, twoRows)
 	r.start()
@@ -401,6 +464,8 @@ func TestSlowACopyBringsBackNoErasedKey(t *testing.T) {
 	if _, err := r.runner.RunNow(t.Context(), r.log.Name(), false); err != nil || r.versions("d", true) != "2 b" {
 		t.Fatal(r.versions("d", true), err)
 	}
+	r.exec("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 'new')", "ALTER TABLE t ADD n int DEFAULT 5")
+	r.awaitRows("1 new 5; 2 b 5")
 }
 
 func TestBadSettingsAreRefusedWithoutTheirSecrets(t *testing.T) {
@@ -411,7 +476,6 @@ func TestBadSettingsAreRefusedWithoutTheirSecrets(t *testing.T) {
 		"password_file": func(d *postgres.Database, _ *postgres.LogConfig) { d.PasswordFile = missing },
 		"from 1 to":     func(_ *postgres.Database, c *postgres.LogConfig) { c.Tables = nil },
 		"named twice":   func(_ *postgres.Database, c *postgres.LogConfig) { c.Tables = append(c.Tables, table) },
-		"slot:":         func(_ *postgres.Database, c *postgres.LogConfig) { c.Slot = "a b" },
 		"publication:":  func(_ *postgres.Database, c *postgres.LogConfig) { c.Publication = "a'" },
 		"dead_letter:":  func(_ *postgres.Database, c *postgres.LogConfig) { c.DeadLetter = "A" },
 	} {

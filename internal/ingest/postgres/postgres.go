@@ -33,7 +33,6 @@ import (
 // A LogConfig has the keys of a source that follows the log. docs/guides/postgres-log.md describes them.
 type LogConfig struct {
 	Tables      []Table `yaml:"tables"`
-	Slot        string  `yaml:"slot"`
 	Publication string  `yaml:"publication"`
 	DeadLetter  string  `yaml:"dead_letter"`
 }
@@ -44,6 +43,9 @@ type Table struct {
 	Name         string `yaml:"table"`
 	source.Table `yaml:",inline"`
 }
+
+// namePrefix starts the names of the source's slot, and by default that of its publication.
+const namePrefix = "scd_"
 
 // maxTables is how many dimensions the engine commits at once.
 const maxTables = 100
@@ -82,7 +84,7 @@ func NewLog(name string, database Database, config LogConfig, log *slog.Logger) 
 	if err := source.CheckName(name); err != nil {
 		return nil, err
 	}
-	config.Publication = cmp.Or(config.Publication, "scd_"+name)
+	config.Publication = cmp.Or(config.Publication, namePrefix+name)
 	return &Log{name: name, database: database, config: config, log: log.With("source", name)}, config.check()
 }
 
@@ -90,10 +92,9 @@ func (c *LogConfig) check() error {
 	if len(c.Tables) == 0 || len(c.Tables) > maxTables {
 		return fmt.Errorf("tables must list from 1 to %d tables", maxTables)
 	}
-	for key, name := range map[string]string{"slot": cmp.Or(c.Slot, "scd"), "publication": c.Publication} {
-		if !objectName.MatchString(name) {
-			return fmt.Errorf("%s: %s is not a lower-case letter and up to 62 more, digits or _", key, quote.Text(name))
-		}
+	if !objectName.MatchString(c.Publication) {
+		return fmt.Errorf("publication: %s is not a lower-case letter and up to 62 more, digits or _",
+			quote.Text(c.Publication))
 	}
 	for i, t := range c.Tables {
 		err := schema.CheckName(t.Dimension)

@@ -60,6 +60,10 @@ func (s *session) open(ctx context.Context) (err error) {
 		s.update(func(st *status) { st.heldBytes = nil })
 		return err
 	}
+	// A table that someone has locked must not hold up the others.
+	if _, err := s.conn.Exec(ctx, "SET lock_timeout = '200ms'"); err != nil {
+		return err
+	}
 	err = s.lookAgain(ctx)
 	if s.survey.version == 0 {
 		return err
@@ -81,7 +85,7 @@ func (s *session) lookAgain(ctx context.Context) error {
 		return err
 	}
 	s.survey, s.surveyed = found, time.Now()
-	s.showSlot()
+	s.showSlot(found.slots)
 	for _, t := range found.tables {
 		if !t.isPublished || t.isFiltered || len(t.key) == 0 || !found.publication.hasAllChanges {
 			s.noteGap(ctx, "the publication did not have all changes of table "+t.Name, t.Dimension)
@@ -92,7 +96,7 @@ func (s *session) lookAgain(ctx context.Context) error {
 			return err
 		}
 	}
-	return errors.Join(s.problemsOf(found).err(), s.unpublishKeyless(ctx, s.conn, found))
+	return errors.Join(s.problemsOf(found).err(), s.unpublish(ctx))
 }
 
 // Poll implements source.Source.
@@ -121,7 +125,10 @@ func (s *session) Poll(ctx context.Context) (*source.Batch, error) {
 
 // checkTables ends the stream if a table must be copied.
 func (s *session) checkTables(ctx context.Context) error {
-	if err := s.lookAgain(ctx); err != nil {
+	if err := s.lookAgain(ctx); hasCode(err, lockNotAvailable) && s.problemsOf(s.survey).err() == nil {
+		s.surveyed = time.Now()
+		return nil
+	} else if err != nil {
 		return err
 	}
 	due, err := s.dueCopies(ctx, false)
@@ -143,6 +150,7 @@ func (s *session) endStream(ctx context.Context) {
 func (s *session) start(ctx context.Context, requests []*copyRequest) error {
 	s.endStream(ctx)
 	defer s.showWork("")
+	defer s.showWhileBusy(ctx)()
 	if s.replication == nil {
 		var refused *Problem
 		s.replication, refused = s.connectForLog(ctx, s.survey.server)

@@ -27,18 +27,12 @@ type slot struct {
 
 // slotName has a part of the store's identity, so that two stores with one config do not share a slot.
 func (l *Log) slotName(store string) string {
-	if l.config.Slot != "" {
-		return l.config.Slot
-	}
-	return fmt.Sprintf("scd_%s_%.4x", l.name, sha256.Sum256([]byte(store)))
+	return fmt.Sprintf("%s%s_%.4x", namePrefix, l.name, sha256.Sum256([]byte(store)))
 }
 
 // listSlots returns the source's, of any store.
 func (l *Log) listSlots(ctx context.Context, conn *Conn) ([]slot, error) {
-	pattern := "^scd_" + l.name + "_[0-9a-f]{8}$"
-	if l.config.Slot != "" {
-		pattern = "^" + l.config.Slot + "$"
-	}
+	pattern := "^" + namePrefix + l.name + "_[0-9a-f]{8}$"
 	found, _ := conn.Query(ctx, `
 		SELECT slot_name, active,
 			coalesce(database = current_database() AND restart_lsn IS NOT NULL AND wal_status <> 'lost'
@@ -142,8 +136,7 @@ func (l *Log) DropSlot(ctx context.Context, name string) (dropped []string, _ er
 		}
 		dropped = append(dropped, "slot "+name)
 	}
-	// With a slot named in the config, other stores' slots cannot be told.
-	if len(names) > 1 || !s.publication.isOwned || l.config.Publication != "scd_"+l.name || l.config.Slot != "" {
+	if len(names) > 1 || !l.mayAlter(s) {
 		return dropped, nil
 	}
 	if err := alterPublication(ctx, conn, "DROP PUBLICATION "+identifier(l.config.Publication)); err != nil {

@@ -31,11 +31,12 @@ type state struct {
 
 // A tableState tells how a table's last copy joins the log.
 type tableState struct {
-	// Source is the identities of the table, its entry in the publication, and the dimension. It is empty if changes
-	// have been missed since the copy.
-	Source string `json:"source"`
-	// Shape is the table's, and its settings. If it has changed, the log may lack values.
-	Shape string `json:"shape"`
+	// Source is the identities of the table and of how it is published. It is empty if changes have been missed since
+	// the copy.
+	Source      string `json:"source"`
+	DimensionID string `json:"dimension_id"`
+	// Shape is the last up to which the copy and the log have every value. It is zero if they are known to lack some.
+	Shape shape `json:"shape"`
 	// Copied and CopiedAt are the copy's position and time. Transactions that committed before Start are passed over:
 	// they are in a copy, and the rows that they changed were not there before it.
 	Start    pglogrepl.LSN `json:"start"`

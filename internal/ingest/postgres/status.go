@@ -1,15 +1,18 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/scd/scd/engine"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/wait"
 )
 
 // A status is what the sessions have to tell. The Log's mutex guards it.
@@ -98,12 +101,34 @@ func (s *session) showGap() {
 	s.update(func(st *status) { st.gap, st.gapAt = s.state.Gap, s.state.GapAt })
 }
 
-func (s *session) showSlot() {
+func (s *session) showSlot(slots []slot) {
 	var held uint64
-	if found := s.survey.slotNamed(s.slot); found != nil {
-		held = found.heldBytes
+	if i := slices.IndexFunc(slots, func(found slot) bool { return found.name == s.slot }); i >= 0 {
+		held = slots[i].heldBytes
 	}
 	s.update(func(st *status) { st.heldBytes = &held })
+}
+
+// showWhileBusy keeps the lag and the size of the held log true while the session reads no log, until stop is called.
+// A copy, or the wait before it, may take hours.
+func (s *session) showWhileBusy(ctx context.Context) (stop func()) {
+	s.update(func(st *status) { st.oldest = cmp.Or(st.oldest, time.Now()) })
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for pause := surveyInterval; wait.Sleep(ctx, pause); pause = min(2*pause, surveyTimeout) {
+			if conn, err := s.database.Connect(ctx); err == nil { // otherwise the session fails too
+				if slots, err := s.listSlots(ctx, conn); err == nil {
+					s.showSlot(slots)
+				}
+				conn.Close(ctx)
+			}
+		}
+	})
+	return func() {
+		cancel()
+		running.Wait()
+	}
 }
 
 // A copyRun is the copies that were taken at one position.

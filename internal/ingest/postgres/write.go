@@ -78,9 +78,11 @@ func (r refused) Unwrap() error { return r.error }
 // A part is a group's changes of one dimension.
 type part struct {
 	*followed
-	binding   *source.Binding
-	layouts   map[*layout]*source.Layout
-	changes   []change.Change
+	binding *source.Binding
+	layouts map[*layout]*source.Layout
+	changes []change.Change
+	// partial has the indexes of the changes that leave out large values.
+	partial   []int
 	truncates []engine.Sweep
 	earlier   earlierValues
 }
@@ -166,6 +168,9 @@ func (s *session) addRow(ctx context.Context, p *part, r *row, at *schema.Time) 
 		deletion := change.Change{Op: timeline.Delete, Time: at, Sequence: r.sequence, Values: l.KeyCells(r.before)}
 		p.changes = append(p.changes, deletion)
 	}
+	if len(r.unchanged) > 0 {
+		p.partial = append(p.partial, len(p.changes))
+	}
 	if r.after != nil {
 		p.changes = append(p.changes, c)
 	}
@@ -205,7 +210,15 @@ func (s *session) writeParts(ctx context.Context, all []*part) error {
 			}
 		}
 	}
-	return letters.flush(ctx)
+	if err := letters.flush(ctx); err != nil {
+		return err
+	}
+	for i, p := range parts {
+		if err := s.copyIfIncomplete(ctx, p, receipts[i].Rejects); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // findReject tells which row the engine has refused a write for.

@@ -109,6 +109,13 @@ type matched struct {
 }
 
 func (q *Query) match(columns []schema.Column) (m matched, err error) {
+	var names []string
+	for _, c := range columns {
+		names = append(names, c.Name)
+	}
+	if err := q.CheckNames(names); err != nil {
+		return m, err
+	}
 	for _, name := range q.Key {
 		i, err := findColumn(columns, "key", name)
 		if err != nil {
@@ -171,7 +178,7 @@ func (r *run) store(ctx context.Context, rows source.Rows) error {
 	var receipt engine.Receipt
 	if r.TimeColumn == "" {
 		sweep := engine.Sweep{Labels: engine.Labels{Tag: r.Tag}, Time: &r.progress.Clock}
-		sweep.Undated = true // a row may be older than the run, and so than an erasure
+		sweep.Undated, sweep.IsPresent = true, true // a row may be older than the run, and so than an erasure
 		receipt, err = r.Snapshot(ctx, r.engine, rows, source.Load{Sweep: sweep, Force: r.force})
 	} else {
 		receipt, err = r.merge(ctx, rows, layout, m.time)

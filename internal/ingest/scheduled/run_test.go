@@ -188,10 +188,9 @@ func TestATimeInTheFuture(t *testing.T) {
 	r := startRig(t, incremental)
 	r.runAt("10:00", "1 Oslo 05:00", "2 Oslo 20:00", "3 Oslo 2099-01-01")
 	r.runAt("11:00", append(r.db.rows, "4 Oslo 06:00")...)
-	r.hasHistory("1 Oslo 05:00-", "2 Oslo 20:00-", "3 Oslo 10:00-", "4 Oslo 06:00-")
-	if waiting := must(r.engine.Waiting(t.Context())); len(waiting) != 1 {
-		t.Error("the change of 20:00 is not scheduled:", waiting)
-	}
+	r.hasHistory("1 Oslo 05:00-", "2 Oslo 10:00-", "3 Oslo 10:00-", "4 Oslo 06:00-")
+	r.runAt("11:30", "2 Bern 11:20")
+	r.hasRows("1 Oslo", "2 Bern", "3 Oslo", "4 Oslo")
 	r.start(alwaysFull, r.db)
 	r.runAt("12:00", "1 Oslo 05:00")
 	r.hasRows("1 Oslo")

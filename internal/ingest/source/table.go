@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/scd/scd/engine"
@@ -43,6 +44,18 @@ func (t *Table) settings() *bind.Settings {
 func (t *Table) Ignores(column string) bool {
 	_, ignored := t.settings().Renamed(column)
 	return ignored
+}
+
+// CheckNames refuses settings that name a column which the source lacks. A slip in ignore would store a secret.
+func (t *Table) CheckNames(columns []string) error {
+	for setting, names := range map[string][]string{"ignore": t.Ignore, "rename": slices.Sorted(maps.Keys(t.Rename))} {
+		for _, name := range names {
+			if !bind.IsAmong(columns, name) {
+				return fmt.Errorf("%s names %s, and the source has no such column", setting, quote.Text(name))
+			}
+		}
+	}
+	return nil
 }
 
 // Define returns the dimension, and first creates it from the source's columns if it does not exist.

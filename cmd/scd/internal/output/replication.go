@@ -23,7 +23,9 @@ func Status(answer *scdv1.StatusResponse, withRefreshes bool) string {
 	statuses := answer.GetStatuses()
 	rest := freshness(answer.GetFreshness()) + derived(answer.GetDerived(), withRefreshes) +
 		sources(answer.GetSources()) + scheduled(answer.GetScheduled())
-	if len(statuses) == 0 {
+	if len(statuses) == 0 && len(answer.GetSources()) > 0 { // a server may have sources, and need no destination
+		return strings.TrimPrefix(rest, "\n")
+	} else if len(statuses) == 0 {
 		return noDestination + rest
 	}
 	t := Table{
