@@ -15,6 +15,7 @@ import (
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/testutil/filetest"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/internal/testutil/teststore"
 )
 
@@ -171,7 +172,8 @@ func TestARefusedErasureRefreshesNothing(t *testing.T) {
 	r.expect("states", statesAtFirst)
 }
 
-func TestAnErasureDoesNotWaitForAnEndlessQuery(t *testing.T) {
+func TestSlowAnErasureDoesNotWaitForAnEndlessQuery(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	r := newRig(t)
 	r.locked(func() { r.erasureTimeout = time.Millisecond })
 	r.shops()

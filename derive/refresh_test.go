@@ -16,6 +16,7 @@ import (
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/testutil/modeltest"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/internal/testutil/teststore"
 )
 
@@ -203,7 +204,8 @@ func TestTheLimitOnVersionsCanBeRaised(t *testing.T) {
 }
 
 // A reader of both a source and a copy of it finds no difference between them, whenever it is read.
-func TestAPipelineIsRefreshedAtOneMoment(t *testing.T) {
+func TestSlowAPipelineIsRefreshedAtOneMoment(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	r := newRig(t)
 	r.apply(plain("shops", "id int", "n int"),
 		lagging("first", "1ms", "FROM shops"), lagging("second", "50ms", "FROM first"),
@@ -220,7 +222,8 @@ func TestAPipelineIsRefreshedAtOneMoment(t *testing.T) {
 	}
 }
 
-func TestAnEndlessRefreshHoldsUpNoOtherAndCanBeEnded(t *testing.T) {
+func TestSlowAnEndlessRefreshHoldsUpNoOtherAndCanBeEnded(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	r := newRig(t)
 	r.apply(plain("stores", "id int", "state string"), lagging("shops", "10ms", "FROM stores"),
 		lagging("slow", "10ms", endless), lagging("after", "10ms", "SELECT id FROM slow JOIN shops USING (id)"))

@@ -20,6 +20,7 @@ import (
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/testutil/filetest"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/internal/testutil/teststore"
 )
 
@@ -161,7 +162,8 @@ func (n *keyCount) Key([]schema.Value, schema.Time) error {
 	return nil
 }
 
-func TestRetentionAndDropsAbortNoBackup(t *testing.T) {
+func TestSlowRetentionAndDropsAbortNoBackup(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	teststore.OnlyBadger(t)
 	r := newRig(t)
 	clock := r.withClock(t, 100)

@@ -20,6 +20,7 @@ import (
 	"github.com/scd/scd/engine/follow"
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/internal/testutil/teststore"
 )
 
@@ -30,7 +31,8 @@ const (
 	greedy = "SELECT length(repeat('x', 1500000000))"
 )
 
-func TestARunawayQueryEndsAtItsDeadline(t *testing.T) {
+func TestSlowARunawayQueryEndsAtItsDeadline(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	r := newRig(t, Options{Timeout: 3 * time.Second})
 	r.shops()
 	r.expect("SELECT count(*) FROM shops", "2")
@@ -50,7 +52,8 @@ func TestARunawayQueryEndsAtItsDeadline(t *testing.T) {
 	}
 }
 
-func TestARunawayQueryEndsAtItsMemoryLimit(t *testing.T) {
+func TestSlowARunawayQueryEndsAtItsMemoryLimit(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	var peak, now atomic.Int64
 	r := newRig(t, Options{MemoryBytes: 128 << 20, OnMemory: func(bytes int64) {
 		now.Store(bytes)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/query/internal/statement"
 )
 
@@ -137,7 +138,8 @@ func TestParameters(t *testing.T) {
 	}
 }
 
-func TestALargeResultComesInOrderAndInPages(t *testing.T) {
+func TestSlowALargeResultComesInOrderAndInPages(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	r := newRig(t, Options{MemoryBytes: 128 << 20})
 	const count = 1_000_000
@@ -184,7 +186,8 @@ func TestACopyFollowsChangesWithoutStartingAgain(t *testing.T) {
 }
 
 // The writer keeps a at or one ahead of b, so a query that read them at two moments could find b ahead.
-func TestAQuerySeesItsDimensionsAtOneMoment(t *testing.T) {
+func TestSlowAQuerySeesItsDimensionsAtOneMoment(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	r := newRig(t, Options{})
 	r.define("a", "id int", "n int")

@@ -126,7 +126,8 @@ func TestErasuresThatWaitTogetherShareASync(t *testing.T) {
 }
 
 // Staging takes a minute and shows progress. An erasure arrives every second.
-func TestAStreamOfErasuresLetsALongSyncFinish(t *testing.T) {
+func TestSlowAStreamOfErasuresLetsALongSyncFinish(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	simulate(t, func(t *testing.T, r *timed) {
 		r.with(func() { r.staging = map[string]time.Duration{"a": time.Minute} })
 		r.write("a", manyRows(200)...)

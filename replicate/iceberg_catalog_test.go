@@ -192,5 +192,5 @@ func (s *restServer) drop(r *http.Request) (int, any) {
 		}
 	}
 	delete(s.tables, r.PathValue("name"))
-	return http.StatusNoContent, nil
+	return http.StatusNoContent, struct{}{}
 }

@@ -79,7 +79,8 @@ func (c *crash) atEveryStep(r *rig, check func(erased string)) {
 	}
 }
 
-func TestIcebergSurvivesACrashAtEveryCallOfTheCatalog(t *testing.T) {
+func TestSlowIcebergSurvivesACrashAtEveryCallOfTheCatalog(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	l, c := newLake(t, 2, inCatalog), &crash{}
 	c.disarm()
@@ -128,7 +129,8 @@ func TestSlowIcebergSurvivesACrashAtEveryWriteToS3(t *testing.T) {
 }
 
 // The first writer has staged its files when the second syncs, once or so often that old metadata has been deleted.
-func TestIcebergKeepsOutASecondWriter(t *testing.T) {
+func TestSlowIcebergKeepsOutASecondWriter(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	inBothVersions(t, func(t *testing.T, r *rig, l *lake) {
 		r.fillLake()
 		for _, syncs := range []int{1, 13} {

@@ -20,6 +20,7 @@ import (
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/testutil/ducktest"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/replicate"
 	destination "github.com/scd/scd/replicate/iceberg"
 )
@@ -106,7 +107,8 @@ func TestIcebergDeletesRowsByPosition(t *testing.T) {
 	})
 }
 
-func TestIcebergAltersColumnsByFieldID(t *testing.T) {
+func TestSlowIcebergAltersColumnsByFieldID(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	inBothVersions(t, func(t *testing.T, r *rig, l *lake) {
 		r.define("d", 1, "id int", "a decimal(4,1)", "b string", "_scd_key_id int")
 		r.write("d", row{"1", "-1.5", "x", "7"}, row{"2", "2", "y", "8"})
@@ -141,7 +143,8 @@ func TestIcebergAltersColumnsByFieldID(t *testing.T) {
 	})
 }
 
-func TestIcebergLooksAfterItself(t *testing.T) {
+func TestSlowIcebergLooksAfterItself(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	inBothVersions(t, func(t *testing.T, r *rig, l *lake) {
 		r.fillLake()
 		tagged := l.load("d").CurrentSnapshot().SnapshotID
@@ -291,7 +294,8 @@ func TestIcebergErasesASupersededResult(t *testing.T) {
 	}
 }
 
-func TestIcebergGoesOnAfterAnotherEnginesCompaction(t *testing.T) {
+func TestSlowIcebergGoesOnAfterAnotherEnginesCompaction(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	inBothVersions(t, func(t *testing.T, r *rig, l *lake) {
 		l.config.Limits.DeletedRows = 8
 		r.restart()
@@ -333,7 +337,8 @@ func TestIcebergGoesOnAfterAnotherEnginesCompaction(t *testing.T) {
 	})
 }
 
-func TestIcebergMendsDamage(t *testing.T) {
+func TestSlowIcebergMendsDamage(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	l := newLake(t, 2, byPath)
 	r := newRig(t, l)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/scd/scd/internal/testutil/ducktest"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/internal/testutil/snowflaketest"
 	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/replicate/snowflake"
@@ -111,7 +112,8 @@ func TestSnowflakeKeepsOneReadSnapshotThroughVerify(t *testing.T) {
 	r.compare("e")
 }
 
-func TestSnowflakeKeepsOneReadSnapshotThroughAnOutageOfUploads(t *testing.T) {
+func TestSlowSnowflakeKeepsOneReadSnapshotThroughAnOutageOfUploads(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	r, a := newPair(t, func(*snowflake.Config) {})
 	a.failing("PUT", snowflaketest.Refuse)
 	r.background(r.replicator.Run)
@@ -155,7 +157,8 @@ func TestSnowflakeKeepsAFailureAfterSyncToItsDimension(t *testing.T) {
 	}
 }
 
-func TestSnowflakeGoesOnWithoutADimensionThatHangsAfterSync(t *testing.T) {
+func TestSlowSnowflakeGoesOnWithoutADimensionThatHangsAfterSync(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	const ofD = "ALTER DYNAMIC TABLE of_d REFRESH"
 	r, a := newPair(t, func(c *snowflake.Config) {
 		c.StatementTimeout, c.Dimensions = 2*time.Second, map[string]snowflake.Dimension{"d": {AfterSync: []string{ofD}}}

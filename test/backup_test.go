@@ -16,6 +16,7 @@ import (
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/testutil/filetest"
+	"github.com/scd/scd/internal/testutil/slow"
 )
 
 func keyFile(t *testing.T) string {
@@ -24,7 +25,8 @@ func keyFile(t *testing.T) string {
 	return path
 }
 
-func TestABackupUnderLoadIsOfOneMoment(t *testing.T) {
+func TestSlowABackupUnderLoadIsOfOneMoment(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	p := start(t, "serve", "--data", t.TempDir())
 	p.define("id", "batch")
 	var acknowledged [writers]atomic.Int64
@@ -76,7 +78,8 @@ func TestABackupUnderLoadIsOfOneMoment(t *testing.T) {
 	}
 }
 
-func TestARestoreRefusesWhatItShould(t *testing.T) {
+func TestSlowARestoreRefusesWhatItShould(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	key, other, data, files := keyFile(t), keyFile(t), t.TempDir(), t.TempDir()
 	p := start(t, "serve", "--data", data, "--encryption-key-file", key)
 	p.define("id", "text")

@@ -105,7 +105,8 @@ func TestSlowKillDuringRefreshesTearsNone(t *testing.T) {
 	p.mustRun("verify")
 }
 
-func TestKillDuringAnErasureLeavesNothingDerived(t *testing.T) {
+func TestSlowKillDuringAnErasureLeavesNothingDerived(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	dir, marker := t.TempDir(), rand.Text()
 	serve := []string{"serve", "--data", filepath.Join(dir, "data")}

@@ -7,10 +7,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/scd/scd/internal/testutil/slow"
 )
 
-// TestTheExamplesOfDerivedDimensions holds each example to the histories that its page shows.
-func TestTheExamplesOfDerivedDimensions(t *testing.T) {
+// TestSlowTheExamplesOfDerivedDimensions holds each example to the histories that its page shows.
+func TestSlowTheExamplesOfDerivedDimensions(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	paths, _ := filepath.Glob("../examples/derived/*/README.md")
 	if len(paths) == 0 {

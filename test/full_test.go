@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/testutil/slow"
 )
 
 // smallDisk mounts a tmpfs in a namespace of its own, which ends with the test.
@@ -49,7 +50,8 @@ func fill(t *testing.T, path string) {
 	}
 }
 
-func TestAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
+func TestSlowAFullDiskRefusesWritesUntilThereIsRoom(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	disk := smallDisk(t, "200m")
 	junk, serve := filepath.Join(disk, "junk"),
 		[]string{"serve", "--data", filepath.Join(disk, "data"), "--memory", "256MiB"}

@@ -11,10 +11,12 @@ import (
 	"testing"
 
 	"github.com/scd/scd/internal/testutil/ducktest"
+	"github.com/scd/scd/internal/testutil/slow"
 )
 
-// TestTheStarSchemaLosesNoFact runs the example's commands, and has DuckDB run its query on the files that they leave.
-func TestTheStarSchemaLosesNoFact(t *testing.T) {
+// TestSlowTheStarSchemaLosesNoFact runs the example's commands, and has DuckDB run its query on the files that they leave.
+func TestSlowTheStarSchemaLosesNoFact(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	t.Parallel()
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("../examples/star")))

@@ -18,6 +18,7 @@ import (
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
+	"github.com/scd/scd/internal/testutil/slow"
 	"github.com/scd/scd/internal/testutil/teststore"
 	"github.com/scd/scd/query"
 	"github.com/scd/scd/query/worker"
@@ -169,8 +170,9 @@ func (r *rig) check(f *follower, sql string, times ...schema.Time) {
 	}
 }
 
-// TestQueries reads testdata/queries.sql, which explains its form.
-func TestQueries(t *testing.T) {
+// TestSlowQueries reads testdata/queries.sql, which explains its form.
+func TestSlowQueries(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	r, random := newRig(t), rand.New(rand.NewPCG(1, 2))
 	const days = 4
 	pick := func(values ...string) string { return values[random.IntN(len(values))] }

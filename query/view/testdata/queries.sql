@@ -1,4 +1,4 @@
--- The cases of TestQueries, with an empty line between them. Each is followed while items and kinds change at random,
+-- The cases of TestSlowQueries, with an empty line between them. Each is followed while items and kinds change at random,
 -- and compared at each time with a plain query as of that time. Where a case has a second statement, that is the plain
 -- query, with the order spelt out. A case is incremental unless it starts with the comment "whole".
 
