@@ -86,6 +86,9 @@ func startRESTServer(t *testing.T) *restServer {
 			return http.StatusOK, struct{}{}
 		},
 		"POST /v1/namespaces": func(*http.Request) (int, any) {
+			if s.hasNamespace {
+				return http.StatusConflict, errors.New("the namespace exists")
+			}
 			s.hasNamespace = true
 			return http.StatusOK, struct{}{}
 		},

@@ -14,7 +14,7 @@ import (
 	"github.com/scd/scd/internal/testutil/slow"
 )
 
-// TestSlowTheStarSchemaLosesNoFact runs the example's commands, and has DuckDB run its query on the files that they leave.
+// It runs the example's commands, and has DuckDB run its query on the files that they leave.
 func TestSlowTheStarSchemaLosesNoFact(t *testing.T) {
 	slow.SkipUnlessAsked(t)
 	t.Parallel()

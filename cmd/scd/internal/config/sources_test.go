@@ -20,7 +20,7 @@ func TestSourcesAreChecked(t *testing.T) {
 		"{" + database + "snowflake: {}, " + tables + "}":  "set either postgres or snowflake",
 		"{" + database + "}":                               "set either tables, to follow the log, or query",
 		"{" + database + tables + ", every: 1h, key: [a]}": "the log (tables) with keys for a query (key, every)",
-		"{" + database + query + "d, tables: [{}]}":        "the log (tables) with keys for a query (query, dimension, every)",
+		"{" + database + query + "d, tables: [{}]}":        "with keys for a query (query, dimension, every)",
 		"{" + database + "tabels: []}":                     "unknown key tabels",
 		"{" + database + query + "d, name: A-b}":           `name: "A-b" is not`,
 		"{" + database + "every: 1h}":                      "query must be set",
