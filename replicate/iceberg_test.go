@@ -126,8 +126,18 @@ func TestSlowIcebergAltersColumnsByFieldID(t *testing.T) {
 				t.Fatal(columns, "has rewritten a file")
 			}
 		}
+		r.define("d", 1, "id int", "c date", "a decimal(30,1)", "b bool")
+		r.syncAs(replicate.Resync, "")
+		if now, _ := l.plan("d"); !slices.Equal(now, files) {
+			t.Fatal("dropping a column has rewritten a file")
+		}
+		// Without this column, two versions of a key are one.
+		r.write("d", row{"1", nil, "-1.5", "true"})
+		must(t, r.sync("d"))
 		r.define("d", 1, "id int", "c date", "a decimal(30,1)")
-		r.syncAndCompare("d")
+		if result := r.syncAndCompare("d"); result.Action != replicate.Resync || result.Written != 1 {
+			t.Fatalf("%+v", result)
+		}
 		r.define("d", 1, "id int", "c date", "a decimal(31,2)", "was string")
 		r.syncAs(replicate.Full, "needs a new field")
 

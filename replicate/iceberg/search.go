@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/scd/scd/engine/follow"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/internal/format/parquet"
 	"github.com/scd/scd/internal/wire"
-	"github.com/scd/scd/replicate"
 )
 
 // staleRows are those that a sync replaces: of each key that has changed, the versions that end at or after the time
@@ -22,20 +22,20 @@ type staleRows struct {
 	byKey map[string]schema.Time
 }
 
-func newStaleRows(delta *replicate.Delta) *staleRows {
+func newStaleRows(changes follow.Changes) *staleRows {
 	type stale struct {
 		id    int64
 		since schema.Time
 	}
 	var all []stale
 	s := &staleRows{erased: map[int64]bool{}}
-	if delta.Altered { // the unknown member is part of the definition
+	if changes.Altered { // the unknown member is part of the definition
 		all = append(all, stale{unknownKeyID, schema.MinTime})
 	}
-	for _, touch := range delta.Touches {
+	for _, touch := range changes.Touches {
 		all = append(all, stale{int64(touch.Key), touch.Since})
 	}
-	for _, erasure := range delta.Erasures {
+	for _, erasure := range changes.Erasures {
 		all = append(all, stale{int64(erasure.Key), schema.MinTime})
 		s.erased[int64(erasure.Key)] = true
 	}

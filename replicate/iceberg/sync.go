@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/scd/scd/engine/change"
+	"github.com/scd/scd/engine/follow"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/format/parquet"
@@ -16,6 +18,9 @@ type stagedSync struct {
 	delta   *replicate.Delta
 	tables  tables
 	pending [len(tables{})]*pending
+	// Unless the action is Full, the rows of replaced make way for the versions of shipped.
+	replaced follow.Changes
+	shipped  []change.Touch
 }
 
 // stage writes the files that take the tables to a delta's read snapshot.
@@ -28,9 +33,9 @@ func (both tables) stage(ctx context.Context, delta *replicate.Delta) (*stagedSy
 			return nil, err
 		}
 	}
-	s := &stagedSync{delta: delta, tables: both}
+	s := &stagedSync{delta: delta, tables: both, replaced: delta.Changes, shipped: delta.Touches}
 	err := s.write(ctx)
-	if delta.Action == replicate.Incremental && (isDamage(err) || errors.Is(err, errForeignData)) {
+	if delta.Action != replicate.Full && (isDamage(err) || errors.Is(err, errForeignData)) {
 		s.discard(ctx)
 		delta.ShipAll(replicate.Full, err.Error())
 		err = s.write(ctx)
@@ -46,14 +51,20 @@ func (s *stagedSync) write(ctx context.Context) error {
 	if err := s.begin(); err != nil {
 		return err
 	}
-	stale := newStaleRows(s.delta)
+	if s.delta.Action == replicate.Resync {
+		s.replaced, s.shipped = follow.Changes{}, nil
+		if err := s.findDiffering(ctx); err != nil {
+			return err
+		}
+	}
+	stale := newStaleRows(s.replaced)
 	if err := s.writeVersions(ctx, stale); err != nil {
 		return err
 	}
 	id := s.tables.newSnapshotID()
 	s.delta.Written = s.delta.Rows
 	for _, p := range s.pending {
-		if s.delta.Action != replicate.Incremental {
+		if s.delta.Action == replicate.Full {
 			p.remove(p.entries...)
 		} else if err := s.replaceStale(ctx, p, stale); err != nil {
 			return err
@@ -65,17 +76,16 @@ func (s *stagedSync) write(ctx context.Context) error {
 	return nil
 }
 
-// begin decides whether the sync purges, and whether it can be incremental.
+// begin decides whether the sync purges, and whether it must write every row.
 func (s *stagedSync) begin() (failure error) {
 	delta, snapshot := s.delta, s.delta.Snapshot
-	if delta.Action == replicate.Resync { // finding the rows that differ costs as much as writing them all
-		delta.ShipAll(replicate.Full, delta.Reason)
-	}
 	for i, t := range s.tables {
 		p := t.begin(snapshot)
 		purges, err := t.mustPurge(snapshot)
 		p.purges, failure = purges, cmp.Or(failure, err)
 		switch {
+		case delta.Action == replicate.Resync && !p.canResync(delta):
+			delta.ShipAll(replicate.Full, delta.Reason)
 		case delta.Action != replicate.Incremental:
 		case p.layout.replaces:
 			delta.ShipAll(replicate.Full, "a column has changed in a way that needs a new field in Iceberg")
@@ -103,12 +113,12 @@ func (s *stagedSync) replaceStale(ctx context.Context, p *pending, stale *staleR
 
 // writeVersions writes the rows that the sync ships.
 func (s *stagedSync) writeVersions(ctx context.Context, stale *staleRows) error {
-	snapshot, isIncremental := s.delta.Snapshot, s.delta.Action == replicate.Incremental
+	snapshot, isFull := s.delta.Snapshot, s.delta.Action == replicate.Full
 	var writers [len(tables{})]dataWriter
 	for i, p := range s.pending {
 		writers[i] = dataWriter{pending: p, columns: p.fileColumns()}
 		defer writers[i].discard()
-		if isIncremental && p.hasForeignData() {
+		if !isFull && p.hasForeignData() {
 			stale.byKey = map[string]schema.Time{}
 		}
 	}
@@ -117,11 +127,11 @@ func (s *stagedSync) writeVersions(ctx context.Context, stale *staleRows) error 
 	})
 	v.keys = stale.byKey
 	var err error
-	if !isIncremental || stale.hasUnknown() {
+	if isFull || stale.hasUnknown() {
 		err = v.unknownMember()
 	}
-	if err == nil && isIncremental {
-		err = snapshot.Visit(s.delta.Touches, v)
+	if err == nil && !isFull {
+		err = snapshot.Visit(s.shipped, v)
 	} else if err == nil {
 		err = snapshot.VisitRange(1, snapshot.Keys, v)
 	}

@@ -41,8 +41,9 @@ type loadedTable struct {
 	state    state
 	location string
 	contents
-	// listed has the files that inspect has found.
-	listed []objectstore.Object
+	// listed has the files that inspect has found. isSound is set if it has found them as the last sync left them.
+	listed  []objectstore.Object
+	isSound bool
 }
 
 func (s *session) loadTable(ctx context.Context, name string, isHistory bool) (t *loadedTable, err error) {
@@ -131,10 +132,12 @@ func (t *loadedTable) inspect(ctx context.Context, snapshot *follow.ReadSnapshot
 		return held, err
 	}
 	t.listed, err = t.listFiles(ctx)
-	return replicate.TableState{
+	held = replicate.TableState{
 		Cursor: t.state.Cursor, Broken: t.broken(), Drifted: cmp.Or(t.foreignChange(), t.unusable, t.missingFile()),
 		Outdated: t.outdated(snapshot),
-	}, err
+	}
+	t.isSound = held.Broken == "" && held.Drifted == ""
+	return held, err
 }
 
 func (t *loadedTable) broken() string {

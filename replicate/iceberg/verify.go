@@ -43,7 +43,7 @@ const buckets = 1 << 16
 // The rows of another engine's files are in no order, so each pass reads all rows.
 func (both tables) compare(ctx context.Context, snapshot *follow.ReadSnapshot) (found replicate.Finding, _ error) {
 	hasher, sums := compare.NewHasher(snapshot.Schema), make([]uint64, buckets)
-	versions, err := both.eachRow(ctx, snapshot, func(row []schema.Value, side compare.Side) {
+	versions, err := both.eachRow(ctx, snapshot, func(_ int64, row []schema.Value, side compare.Side) {
 		sums[hasher.KeyHash(row)%buckets] += hasher.RowHash(row, side)
 	})
 	var differing []uint64
@@ -58,7 +58,7 @@ func (both tables) compare(ctx context.Context, snapshot *follow.ReadSnapshot) (
 			break
 		}
 		keys := compare.NewKeys(hasher)
-		_, err = both.eachRow(ctx, snapshot, func(row []schema.Value, side compare.Side) {
+		_, err = both.eachRow(ctx, snapshot, func(_ int64, row []schema.Value, side compare.Side) {
 			if _, wanted := slices.BinarySearch(some, hasher.KeyHash(row)%buckets); wanted {
 				keys.Add(row, side)
 			}
@@ -70,15 +70,15 @@ func (both tables) compare(ctx context.Context, snapshot *follow.ReadSnapshot) (
 }
 
 // eachRow passes on the rows that the tables have, and those that they should have. It counts the versions.
+// The key id is zero in another engine's file.
 func (both tables) eachRow(
-	ctx context.Context, snapshot *follow.ReadSnapshot, each func([]schema.Value, compare.Side),
+	ctx context.Context, snapshot *follow.ReadSnapshot, each func(keyID int64, row []schema.Value, side compare.Side),
 ) (uint64, error) {
 	for _, t := range both {
-		// The key ids are read only to find damage.
 		l := t.layoutFor(snapshot)
 		columns := append([]parquet.Column{l.keyID()}, l.columns...)
 		for _, f := range t.files {
-			err := t.eachRow(ctx, f, columns, func(_ int64, row []schema.Value) { each(row[1:], compare.Held) })
+			err := t.eachRow(ctx, f, columns, func(_ int64, row []schema.Value) { each(row[0].Int(), row[1:], compare.Held) })
 			if err != nil {
 				return 0, err
 			}
@@ -86,7 +86,7 @@ func (both tables) eachRow(
 	}
 	rows := int64(0)
 	v := both.newVisitor(snapshot.Schema, func(_ int, row []schema.Value) error {
-		each(row[1:], compare.Wanted)
+		each(row[0].Int(), row[1:], compare.Wanted)
 		rows++
 		return checkIn(ctx, rows)
 	})
