@@ -118,7 +118,7 @@ func (all schemas) operation(m *protogen.Method, id, path string, r route) objec
 	for _, f := range m.Input.Fields {
 		p := object{"name": f.Desc.Name(), "in": "query", "description": prose(f.Comments)}
 		switch name := string(f.Desc.Name()); {
-		case name == "dimension" && strings.Contains(path, "{dimension}"):
+		case strings.Contains(path, "{"+name+"}"): // the name of a dimension or of a source
 			p["in"], p["required"], p["schema"] = "path", true,
 				object{"type": "string", "pattern": "^[a-z][a-z0-9_]*$", "maxLength": 128}
 		case name == "dimension" || field.Hidden(f.Desc) || r.Body == "*" || r.Body == name:
