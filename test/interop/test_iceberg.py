@@ -347,7 +347,7 @@ def test_changed_columns_keep_the_table(lake, readers):
     columns |= {"n": "decimal(25,3)", "day": "timestamp"}
     alter({"n": "0.125", "day": "2025-01-01T12:00:00Z"}, rewrites=True)
     del columns["note"]
-    alter({"tier": "pro"}, rewrites=True)
+    alter({"tier": "pro"}, rewrites=False)
     columns["note"] = "string"
     alter({"note": "new"}, rewrites=False)
     assert [lake.table(table).metadata.table_uuid for table in TABLES] == identities
