@@ -4,11 +4,10 @@ package main
 
 import (
 	"bytes"
+	"crypto/rand"
 	"io"
 	"net/http"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -41,31 +40,10 @@ func calls() {
 		note(targets, "get_of_empty_call", get.perSecond/empty.perSecond)
 		note(targets, "upsert_of_empty_call", upsert.perSecond/empty.perSecond)
 	}
-
-	// A reader that waited for the commit in flight would take about half as long as one.
-	large := scaled(20_000)
-	changes, probes := w.changes(10*large), w.probes(count)
-	var writing sync.WaitGroup
-	var commits timing
-	var done atomic.Bool
-	writing.Go(func() {
-		commits = measure(1, len(changes)/large, func(_, i int) { s.batch(changes[i*large:][:large]) })
-		done.Store(true)
-	})
-	var took []time.Duration
-	// Reads are due at fixed times, so a stall counts against every read that it holds up.
-	for i, due := 0, time.Now(); !done.Load(); i, due = i+1, due.Add(3*time.Millisecond) {
-		time.Sleep(time.Until(due))
-		s.lookup(0, probes[i%count], &found)
-		took = append(took, time.Since(due))
-	}
-	writing.Wait()
-	note(measured, "large_commit_p50_ms", commits.p50)
-	timingOf(took, time.Second).noteLatency("get_during_large_commits")
 }
 
 func jsonOf(changes []row) []byte {
-	b := []byte(`{"changes":[`)
+	b := []byte(`{"request_id":"` + rand.Text() + `","changes":[`)
 	for i := range changes {
 		r := &changes[i]
 		b = r.from.AppendFormat(append(b, `{"time":"`...), time.RFC3339Nano)

@@ -14,6 +14,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -27,7 +28,7 @@ var (
 	postgresBin = flag.String("postgres", "", "the folder with PostgreSQL's programs")
 	work        = flag.String("work", "", "an empty folder for the data")
 	asJSON      = flag.Bool("json", false, "print one JSON object instead of a table")
-	rounds      = flag.Int("rounds", 3, "how many times each side runs the uniform workload")
+	rounds      = flag.Int("rounds", 3, "how many times each side runs the workloads against PostgreSQL")
 	scale       = flag.Float64("scale", 1, "multiplies every size, for a quick look")
 	only        = new(string)
 
@@ -43,10 +44,10 @@ type part struct {
 
 func parts() []part {
 	return []part{
-		{"peers", uniform}, {"skewed", skewed}, {"bulk", bulk}, {"calls", calls}, {"deep", deep}, {"files", files},
-		{"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"large", large}, {"mongodb", mongodb},
-		{"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived}, {"iceberg", icebergTables},
-		{"sources", sources},
+		{"peers", uniform}, {"skewed", skewed}, {"latency", latency}, {"bulk", bulk}, {"calls", calls}, {"deep", deep},
+		{"files", files}, {"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"large", large},
+		{"mongodb", mongodb}, {"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived},
+		{"iceberg", icebergTables}, {"sources", sources},
 	}
 }
 
@@ -58,6 +59,11 @@ func partNames() (names []string) {
 }
 
 func main() {
+	debug.SetGCPercent(400) // the client shares the cores with the side that it measures
+	if encoded := os.Getenv(scheduleVariable); encoded != "" {
+		runSchedule(encoded)
+		return
+	}
 	flag.StringVar(only, "only", "", "run only these parts, separated by commas: "+strings.Join(partNames(), ", "))
 	flag.Parse()
 	log.SetFlags(log.Ltime)

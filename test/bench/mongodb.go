@@ -29,15 +29,13 @@ func mongodb() {
 	const share = 0.1
 	badger := run(newService(), false, share)
 	shared := run(onMongoDB(), false, share)
-	if shared.answers != badger.answers {
-		here.Fatal("the stores disagree:\nBadger   ", badger.answers, "\nMongoDB  ", shared.answers)
-	}
+	checkAgreement(shared.answers, badger.answers)
 	badger.note("badger")
 	shared.note("mongodb")
-	note(targets, "mongodb_batch_ingest_of_badger", shared.batchIngest/badger.batchIngest)
+	note(targets, "mongodb_batch_ingest_of_badger", shared.batchIngest.perSecond/badger.batchIngest.perSecond)
 	note(targets, "mongodb_single_ingest_of_badger", shared.singleIngest.perSecond/badger.singleIngest.perSecond)
 	note(targets, "mongodb_as_of_of_badger", shared.asOf.perSecond/badger.asOf.perSecond)
-	note(targets, "mongodb_batch_as_of_of_badger", shared.batchAsOf/badger.batchAsOf)
+	note(targets, "mongodb_batch_as_of_of_badger", shared.batchAsOf.perSecond/badger.batchAsOf.perSecond)
 	note(targets, "mongodb_disk_of_badger", shared.bytes/badger.bytes)
 	ceiling()
 }

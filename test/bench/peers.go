@@ -17,124 +17,184 @@ type side interface {
 	stop() (bytes float64)
 }
 
+// A caller makes single calls for numbered clients.
+type caller interface {
+	single(client int, change *row)
+	lookup(client int, p probe, found *digest)
+}
+
 // A server is a side that serves many clients.
 type server interface {
 	side
+	caller
 	batchFrom(client int, changes []row)
 	// settle does the upkeep that a server would do in a quiet moment.
 	settle()
-	single(client int, change *row)
-	lookup(client int, p probe, found *digest)
 	lookups(client int, probes []probe, found *digest)
+	// address is what dial takes.
+	address() string
+	kill()
 }
 
 // An outcome is a side's rates per second, its size, and a digest of all that it answered.
 type outcome struct {
-	batchIngest, pairedIngest, batchAsOf, bytes float64
-	singleIngest, asOf                          timing
-	answers                                     string
+	batchIngest, singleIngest, asOf, batchAsOf rate
+	bytes                                      float64
+	answers                                    string
+}
+
+// A rate is items per second, from the number of clients that suits the side.
+type rate struct {
+	perSecond float64
+	clients   int
+}
+
+// Each side is tried with these numbers of clients.
+var (
+	batchClients = []int{1, 2, 4}
+	callClients  = []int{2, 4, 8, 16, 32, 64, maxClients}
+)
+
+const maxClients = 128
+
+// atBest tries each number of clients on a fiftieth of the items, and then runs all with the best. work returns the
+// rate of so many new items. The trials go up and then down, so that a drift favours no number.
+func atBest(options []int, items int, work func(clients, items int) float64) rate {
+	sums := make([]float64, len(options))
+	for turn := range 2 * len(options) {
+		i := min(turn, 2*len(options)-1-turn)
+		sums[i] += work(options[i], max(1, items/50/batchSize)*batchSize)
+	}
+	best := options[slices.Index(sums, slices.Max(sums))]
+	return rate{work(best, items), best}
 }
 
 func ingest(s side, changes []row) float64 {
 	return inBatches(1, changes, func(_ int, some []row) { s.batch(some) })
 }
 
+// byClient gives each client keys of its own, so that none waits for another's rows.
+func byClient(clients int, changes []row) [][]row {
+	shares := make([][]row, clients)
+	for _, change := range changes {
+		i := (change.id + change.id/100) % int64(clients) // the skewed keys are multiples of 100
+		shares[i] = append(shares[i], change)
+	}
+	return shares
+}
+
+// ingestFrom returns the changes per second.
+func ingestFrom(s server, clients int, changes []row) float64 {
+	count, shares := len(changes), byClient(clients, changes)
+	return float64(count) / float64(clients) * measure(clients, clients, func(_, client int) {
+		for some := range slices.Chunk(shares[client], batchSize) {
+			s.batchFrom(client, some)
+		}
+	}).perSecond
+}
+
 // run takes a share of the workload. It makes each phase's input just before it, so that the client's heap stays small.
-func run(s side, skewed bool, share float64) (o outcome) {
+func run(s server, skewed bool, share float64) (o outcome) {
 	sized := func(n float64) int { return scaled(int(n * share)) }
 	w := newWorkload(sized(500_000), skewed)
 	s.load(w.rows(0, w.keys))
-	o.batchIngest = ingest(s, w.changes(sized(1_000_000)))
-	// Two clients get half of the keys each, so that they never wait for each other's rows.
-	paired := w.changes(sized(100_000))
-	var halves [2][]row
-	for _, change := range paired {
-		halves[change.id/100%2] = append(halves[change.id/100%2], change)
-	}
-	singles, probes, batchedProbes := w.changes(sized(50_000)), w.probes(sized(100_000)), w.probes(sized(500_000))
-	var found, current, history digest
-	switch s := s.(type) {
-	case server:
-		o.pairedIngest = float64(len(paired)) / 2 * measure(2, 2, func(_, half int) {
-			for some := range slices.Chunk(halves[half], batchSize) {
-				s.batchFrom(half, some)
-			}
-		}).perSecond
-		o.singleIngest = measure(clients, len(singles), func(client, i int) { s.single(client, &singles[i]) })
-		s.settle()
-		o.asOf = measure(clients, len(probes), func(client, i int) { s.lookup(client, probes[i], &found) })
-		o.batchAsOf = inBatches(2, batchedProbes, func(client int, some []probe) { s.lookups(client, some, &found) })
-	case *duck:
-		s.batch(slices.Concat(paired, singles))
-		all := slices.Concat(probes, batchedProbes)
-		o.batchAsOf = float64(len(all)) * measure(1, 1, func(int, int) { s.lookups(all, &found) }).perSecond
-	}
-	s.dump(&current, &history)
-	o.answers, o.bytes = fmt.Sprintf("current: %s; history: %s; as of: %s", &current, &history, &found), s.stop()
-	if want := int64(w.keys) + w.made; history.count.Load() != uint64(want) {
-		here.Fatal(want, " versions were written, but ", o.answers)
-	}
+	o.batchIngest = atBest(batchClients, sized(1_000_000), func(clients, count int) float64 {
+		return ingestFrom(s, clients, w.changes(count))
+	})
+	o.singleIngest = atBest(callClients, sized(50_000), func(clients, count int) float64 {
+		changes := w.changes(count)
+		return measure(clients, count, func(client, i int) { s.single(client, &changes[i]) }).perSecond
+	})
+	s.settle()
+	var found digest
+	o.asOf = atBest(callClients, sized(200_000), func(clients, count int) float64 {
+		probes := w.probes(count)
+		return measure(clients, count, func(client, i int) { s.lookup(client, probes[i], &found) }).perSecond
+	})
+	o.batchAsOf = atBest(batchClients, sized(1_000_000), func(clients, count int) float64 {
+		return inBatches(clients, w.probes(count), func(client int, some []probe) { s.lookups(client, some, &found) })
+	})
+	o.answers, o.bytes = answersOf(s, w, &found), s.stop()
 	here.clean()
 	syscall.Sync() // so that the next side does not pay for this one's writes
 	return o
 }
 
-func uniform() { compare("", false, *rounds) }
-
-func skewed() { compare("skewed_", true, 1) }
-
-// bulk gives DuckDB all the changes at once, which is how it is best used.
-func bulk() {
-	w, s, d := newWorkload(scaled(500_000), false), newService(), newDuck()
-	rows, changes := w.rows(0, w.keys), w.changes(scaled(1_000_000))
-	d.load(rows)
-	theirs := float64(len(changes)) / seconds(func() { d.batch(changes) })
-	d.stop()
-	s.load(rows)
-	ours := ingest(s, changes)
-	s.end(syscall.SIGKILL)
-	note(measured, "duckdb_bulk_ingest_per_s", theirs)
-	note(targets, "ingest_of_duckdb_bulk", ours/theirs)
+// answersOf describes all that a side holds and has answered.
+func answersOf(s side, w *workload, found *digest) string {
+	var current, history digest
+	s.dump(&current, &history)
+	answers := fmt.Sprintf("current: %s; history: %s; as of: %s", &current, &history, found)
+	if want := int64(w.keys) + w.made; history.count.Load() != uint64(want) {
+		here.Fatal(want, " versions were written, but ", answers)
+	}
+	return answers
 }
 
-func compare(prefix string, skewed bool, rounds int) {
-	names := []string{"scd", "postgres", "duckdb"}
-	starts := []func() side{
-		func() side { return newService() }, func() side { return newPostgres() }, func() side { return newDuck() },
+func checkAgreement(ours, theirs string) {
+	if ours != theirs {
+		log.Fatalf("the sides disagree:\n%s\n%s", ours, theirs)
 	}
-	for round := range rounds {
-		var all [3]outcome
-		for turn := range all {
-			i := (round + turn) % len(all)
+}
+
+func uniform() { compare("", false) }
+
+func skewed() { compare("skewed_", true) }
+
+// bulk gives DuckDB all the changes at once, and then all the lookups, which is how it is best used.
+func bulk() {
+	w, s, d := newWorkload(scaled(500_000), false), newService(), newDuck()
+	rows, changes, probes := w.rows(0, w.keys), w.changes(scaled(1_000_000)), w.probes(scaled(1_000_000))
+	var ourFinds, theirFinds digest
+	d.load(rows)
+	theirIngest := float64(len(changes)) / seconds(func() { d.batch(changes) })
+	theirAsOf := float64(len(probes)) / seconds(func() { d.lookups(probes, &theirFinds) })
+	theirs := answersOf(d, w, &theirFinds)
+	note(measured, "duckdb_disk_mb", d.stop()/1e6)
+	s.load(rows)
+	ourIngest := ingestFrom(s, 2, changes)
+	s.settle()
+	ourAsOf := inBatches(2, probes, func(client int, some []probe) { s.lookups(client, some, &ourFinds) })
+	checkAgreement(answersOf(s, w, &ourFinds), theirs)
+	s.end(syscall.SIGKILL)
+	note(measured, "duckdb_bulk_ingest_per_s", theirIngest)
+	note(measured, "duckdb_bulk_as_of_per_s", theirAsOf)
+	note(ratios, "duckdb_bulk_ingest", ourIngest/theirIngest)
+	note(ratios, "duckdb_bulk_as_of", ourAsOf/theirAsOf)
+}
+
+func compare(prefix string, skewed bool) {
+	names := []string{"scd", "postgres"}
+	starts := []func() server{func() server { return newService() }, func() server { return newPostgres() }}
+	for round := range *rounds {
+		var both [2]outcome
+		for turn := range both {
+			i := (round + turn) % len(both)
 			log.Printf("round %d: %s", round+1, names[i])
-			all[i] = run(starts[i](), skewed, 1)
-			all[i].note(prefix + names[i])
+			both[i] = run(starts[i](), skewed, 1)
+			both[i].note(prefix + names[i])
 		}
-		ours, postgres, duckdb := all[0], all[1], all[2]
-		if ours.answers != postgres.answers || ours.answers != duckdb.answers {
-			log.Fatalf("the sides disagree:\nscd       %s\npostgres  %s\nduckdb    %s",
-				ours.answers, postgres.answers, duckdb.answers)
-		}
-		group := map[bool]string{true: ratios, false: targets}[prefix == ""]
-		note(group, prefix+"batch_ingest", ours.batchIngest/postgres.batchIngest)
-		note(targets, prefix+"batch_ingest_two_clients", ours.pairedIngest/postgres.pairedIngest)
-		note(group, prefix+"single_ingest", ours.singleIngest.perSecond/postgres.singleIngest.perSecond)
-		note(group, prefix+"as_of", ours.asOf.perSecond/postgres.asOf.perSecond)
-		note(group, prefix+"batch_as_of", ours.batchAsOf/postgres.batchAsOf)
-		note(group, prefix+"disk", postgres.bytes/ours.bytes)
-		note(group, prefix+"duckdb_ingest", ours.batchIngest/duckdb.batchIngest)
+		ours, theirs := both[0], both[1]
+		checkAgreement(ours.answers, theirs.answers)
+		note(ratios, prefix+"batch_ingest", ours.batchIngest.perSecond/theirs.batchIngest.perSecond)
+		note(ratios, prefix+"single_ingest", ours.singleIngest.perSecond/theirs.singleIngest.perSecond)
+		note(ratios, prefix+"as_of", ours.asOf.perSecond/theirs.asOf.perSecond)
+		note(ratios, prefix+"batch_as_of", ours.batchAsOf.perSecond/theirs.batchAsOf.perSecond)
+		note(ratios, prefix+"disk", theirs.bytes/ours.bytes)
 	}
 }
 
 func (o outcome) note(side string) {
-	note(measured, side+"_batch_ingest_per_s", o.batchIngest)
-	if o.asOf.perSecond > 0 {
-		note(measured, side+"_batch_ingest_two_clients_per_s", o.pairedIngest)
-		o.singleIngest.note(side + "_single_ingest")
-		o.asOf.note(side + "_as_of")
-	}
-	note(measured, side+"_batch_as_of_per_s", o.batchAsOf)
+	o.batchIngest.note(side + "_batch_ingest")
+	o.singleIngest.note(side + "_single_ingest")
+	o.asOf.note(side + "_as_of")
+	o.batchAsOf.note(side + "_batch_as_of")
 	note(measured, side+"_disk_mb", o.bytes/1e6)
+}
+
+func (r rate) note(name string) {
+	note(measured, name+"_per_s", r.perSecond)
+	note(measured, name+"_clients", float64(r.clients))
 }
 
 func (t timing) note(name string) {

@@ -38,27 +38,39 @@ type postgres struct {
 var postgresSettings = []string{
 	"fsync=on", "synchronous_commit=on", "track_commit_timestamp=off", "dynamic_shared_memory_type=posix",
 	"shared_buffers=4GB", "work_mem=64MB", "wal_buffers=64MB", "max_wal_size=16GB", "checkpoint_timeout=30min",
-	"wal_level=minimal", "max_wal_senders=0", "jit=off", "random_page_cost=1.1",
+	"wal_level=minimal", "max_wal_senders=0", "jit=off", "random_page_cost=1.1", "max_connections=200",
 	// Every statement here is planned once, as index look-ups.
 	"plan_cache_mode=force_generic_plan", "enable_mergejoin=off", "enable_hashjoin=off", "enable_bitmapscan=off",
 }
 
 func newPostgres() *postgres {
-	p := &postgres{server: pgtest.Start(&here, postgresSettings...)}
-	for range clients {
-		p.conns = append(p.conns, must(pgx.Connect(ctx, p.server.URL("postgres"))))
-	}
+	server := pgtest.Start(&here, postgresSettings...)
+	p := dialPostgres(server.URL("postgres"), maxClients)
+	p.server = server
 	var schema strings.Builder
 	check(must(template.New("").Funcs(template.FuncMap{"each": each}).Parse(postgresSchema)).Execute(&schema, nil))
 	must(p.conns[0].Exec(ctx, schema.String()))
 	return p
 }
 
-// stop returns the size of the tables and their indexes, without the write-ahead log.
+func dialPostgres(url string, clients int) *postgres {
+	p := &postgres{}
+	for range clients {
+		p.conns = append(p.conns, must(pgx.Connect(ctx, url)))
+	}
+	return p
+}
+
+func (p *postgres) address() string { return p.server.URL("postgres") }
+
+func (p *postgres) kill() { p.server.StopImmediately() }
+
+// stop returns the size of the tables and their indexes once they are rewritten, without the write-ahead log.
 func (p *postgres) stop() (bytes float64) {
+	must(p.conns[0].Exec(ctx, "VACUUM FULL current, history"))
 	check(p.conns[0].QueryRow(ctx,
 		"SELECT (pg_total_relation_size('current') + pg_total_relation_size('history'))::float8").Scan(&bytes))
-	p.server.StopImmediately()
+	p.kill()
 	return bytes
 }
 

@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -72,13 +73,22 @@ func (s *service) start(flags ...string) {
 		}
 	}
 	go func() { _, _ = io.Copy(io.Discard, log) }()
-	s.conn = must(grpc.NewClient(entry.GRPC,
+	s.http = entry.HTTP
+	s.dial(entry.GRPC)
+}
+
+func (s *service) dial(address string) {
+	s.conn = must(grpc.NewClient(address,
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(codec.Codec{})),
 		grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(16<<20),
 	))
-	s.DimensionServiceClient, s.http = scdv1.NewDimensionServiceClient(s.conn), entry.HTTP
+	s.DimensionServiceClient = scdv1.NewDimensionServiceClient(s.conn)
 }
+
+func (s *service) address() string { return s.conn.Target() }
+
+func (s *service) kill() { s.end(syscall.SIGKILL) }
 
 func (s *service) end(signal syscall.Signal) {
 	s.peak = max(s.peak, s.peakMemory())
@@ -213,7 +223,9 @@ func (s *service) loadKeys(w *workload) {
 func (s *service) batch(changes []row) { s.batchTo(dimension, changes) }
 
 func (s *service) batchTo(name string, changes []row) {
-	request := &scdv1.UpsertRequest{Dimension: name, Columns: columnNames, Changes: make([]*scdv1.Change, len(changes))}
+	request := &scdv1.UpsertRequest{
+		Dimension: name, RequestId: rand.Text(), Columns: columnNames, Changes: make([]*scdv1.Change, len(changes)),
+	}
 	for i := range changes {
 		request.Changes[i] = changes[i].change()
 	}
@@ -246,7 +258,8 @@ func (s *service) ticks() int {
 func (s *service) single(_ int, r *row) {
 	c := r.change()
 	request := &scdv1.UpsertRequest{
-		Dimension: dimension, Columns: make([]string, len(c.GetValues())), Changes: []*scdv1.Change{c},
+		Dimension: dimension, RequestId: rand.Text(), Columns: make([]string, len(c.GetValues())),
+		Changes: []*scdv1.Change{c},
 	}
 	for i, column := range c.GetColumnIndexes() {
 		request.Columns[i] = columnNames[column]
