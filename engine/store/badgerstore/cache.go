@@ -1,6 +1,7 @@
 package badgerstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"sync"
 
@@ -10,7 +11,9 @@ import (
 )
 
 // cached reports whether a table's records are read often enough to be cached.
-func cached(table store.Table) bool { return table == store.Heads || table == store.Catalog }
+func cached(table store.Table) bool {
+	return table == store.Heads || table == store.Chunks || table == store.Catalog
+}
 
 // A cache holds records as they are in Badger, each after the timestamp at which
 // it was written. Its memory is one block that the garbage collector does not scan.
@@ -40,12 +43,12 @@ func (c *cache) get(key []byte, ts uint64) (string, bool) {
 	return string(b[8:]), true
 }
 
-// offer caches what a view at viewTS found in Badger.
+// offer caches what a view at viewTS found in Badger. written is 0 if it is not known.
 func (c *cache) offer(key []byte, value string, written, viewTS uint64) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if viewTS >= c.floor {
-		c.set(key, value, written)
+		c.set(key, value, cmp.Or(written, c.floor))
 	}
 }
 

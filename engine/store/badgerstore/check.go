@@ -113,13 +113,19 @@ func (s *Store) check(ctx context.Context, pause func()) (records uint64, err er
 	return records, err
 }
 
-// checkRecords reads Badger alone, as it was at the checkpoint. So it holds on to no memtable.
+// checkRecords reads Badger alone, as it was at the checkpoint, unless a purge has changed that. It then holds on to no
+// memtable.
 func (s *Store) checkRecords(ctx context.Context, pause func()) (records uint64, err error) {
 	for err = store.ErrConflict; errors.Is(err, store.ErrConflict); {
 		s.mu.Lock()
 		s.users.Add(1)
-		s.views[s.saved.ts]++
-		v := &view{reader: s.newReader(s.saved.ts), store: s, digest: s.saved.digest}
+		var v *view
+		if s.savedDigestHolds {
+			s.views[s.saved.ts]++
+			v = &view{reader: s.newReader(s.saved.ts), store: s, digest: s.saved.digest}
+		} else {
+			v = s.newView()
+		}
 		s.mu.Unlock()
 		records, err = 0, nil
 		for _, err = range v.All(ctx) {
@@ -155,6 +161,7 @@ const scrubRest = 9
 // runScrub starts early, or a server that is restarted often would never get to it.
 func (s *Store) runScrub(ctx context.Context, every time.Duration) {
 	for delay := min(every, 10*time.Minute); wait.Sleep(ctx, delay) && s.damaged() == nil; delay = every {
+		_ = s.whileFlushed(func(uint64) error { return nil }) // so that the slow check holds on to no memtable
 		woke := time.Now()
 		records, err := s.check(ctx, func() {
 			wait.Sleep(ctx, scrubRest*time.Since(woke))

@@ -110,7 +110,7 @@ func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
 		var share digest
 		for i, w := range writes[start:end] {
 			share.replace(w.Space, w.Name, w.Was, w.Value)
-			_, pending[start+i] = s.active.latest(w.Space, w.Name)
+			pending[start+i] = w.Was != "" && s.active.latest(w.Space, w.Name) != nil
 		}
 		summing.Lock()
 		defer summing.Unlock()
@@ -131,10 +131,15 @@ func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
 	}
 	// Views cannot see ts yet, so a large commit fills the memtable while the disk syncs.
 	var adding sync.WaitGroup
-	if len(writes) < 256 {
+	add := func() {
+		s.active.file = s.journal.first
 		s.active.add(ts, writes)
+		s.active.compact(ts, s.limits.memtableBytes)
+	}
+	if len(writes) < 256 {
+		add()
 	} else {
-		adding.Go(func() { s.active.add(ts, writes) })
+		adding.Go(add)
 	}
 	err := s.journal.commit()
 	if err == nil {
@@ -145,12 +150,15 @@ func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
 		return err
 	}
 	s.active.journalBytes += len(entry)
+	if s.journal.end >= int64(s.limits.memtableBytes/journalFiles) {
+		s.journal.endFile()
+	}
 
 	s.mu.Lock()
 	s.visible, s.digest = ts, d
 	oldest := s.oldestView()
 	s.mu.Unlock()
-	s.active.forget(oldest)
+	s.active.arena.release(oldest)
 	s.countFreed(writes)
 	s.makeRoom()
 	return nil

@@ -140,18 +140,24 @@ func (s *Store) writeMemtable(m *memtable) error {
 	end.serial, out.serial = s.saved.serial, &end.serial
 	s.cache.raise(ts)
 	done, slice := 0, s.pacer.begin()
-	for space, ms := range m.spaces {
+	s.unflushedInBadger = true
+	for space := range m.spaces {
 		names := nameRuns(m.runs(nil, space, "", ""))
 		for name, ok := names.next(); ok; name, ok = names.next() {
-			e, key := ms.entries[name], recordKey(space, name)
-			out.put(key, e.value, e.longest)
+			e, key := m.latest(space, name), recordKey(space, name)
+			if e.value() != "" || e.ts() > m.purged[store.Write{Space: space, Name: name}] {
+				out.put(key, e.value(), e.longest())
+			}
 			if cached(space.Table) {
-				s.cache.set(key, e.value, ts)
+				s.cache.set(key, e.value(), ts)
+			}
+			if owner := ownerOf(space.Table, name); owner != "" {
+				s.cache.set(listKey(nil, space, owner), "", ts)
 			}
 			if out.err != nil {
 				return out.err
 			}
-			done += len(name) + len(e.value) + entryBytes
+			done += e.size() + indexOverhead
 			if done-slice.done > sliceBytes {
 				slice = s.pacer.rest(slice, done)
 			}
@@ -169,7 +175,7 @@ func (s *Store) writeMemtable(m *memtable) error {
 	}
 
 	s.mu.Lock()
-	s.frozen, s.saved = nil, end
+	s.frozen, s.saved, s.savedDigestHolds = nil, end, true
 	needed := min(ts, s.oldestView())
 	s.mu.Unlock()
 	s.frozenBytes.Store(0)

@@ -28,8 +28,10 @@ type journal struct {
 	dir  string
 	box  keys.Box
 	sync func(*os.File) error
-	// The file being appended to, if any; where its last entry starts and ends, and how much is written.
+	// The file being appended to, if any; its first timestamp; where its last entry starts and ends, and how much is
+	// written.
 	file              *os.File
+	first             uint64
 	last, end, filled int64
 }
 
@@ -38,6 +40,8 @@ const (
 	headerLength  = 4 + 8 + 8
 	// Zeros are written ahead of small entries, so that syncing one need not update the file's size.
 	fillBytes = 512 << 10
+	// A full memtable has about this many files, so that a purge has little to rewrite.
+	journalFiles = 64
 )
 
 var zeros [fillBytes]byte
@@ -45,24 +49,40 @@ var zeros [fillBytes]byte
 // append writes an entry, which commit then makes durable. b is headerLength spare bytes, and then its content.
 // After ErrFull, the same timestamp can be tried again.
 func (j *journal) append(ts uint64, b []byte) (err error) {
-	b = j.box.Seal(b, headerLength, []byte(wire.Ordered(ts)))
-	binary.BigEndian.PutUint64(b[4:], uint64(len(b)))
-	binary.BigEndian.PutUint64(b[12:], ts)
-	binary.BigEndian.PutUint32(b, crc32.Checksum(b[4:], castagnoli))
 	j.last = j.end
-	err = j.write(ts, b)
+	err = j.write(ts, j.seal(ts, b))
 	if err == nil {
 		return nil
 	}
 	// ErrFull promises that nothing was written, so the entry must first be durably removed.
-	if undone := j.undo(); undone == nil && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) {
+	if undone := j.undo(); undone == nil && isFull(err) {
 		return fmt.Errorf("%w: %w", store.ErrFull, errors.Unwrap(err))
 	}
 	return err
 }
 
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+// seal takes what append does, and returns the entry.
+func (j *journal) seal(ts uint64, b []byte) []byte {
+	b = j.box.Seal(b, headerLength, []byte(wire.Ordered(ts)))
+	binary.BigEndian.PutUint64(b[4:], uint64(len(b)))
+	binary.BigEndian.PutUint64(b[12:], ts)
+	binary.BigEndian.PutUint32(b, crc32.Checksum(b[4:], castagnoli))
+	return b
+}
+
+// open takes an entry without its header.
+func (j *journal) open(ts uint64, sealed string) (_ digest, patches string, _ error) {
+	content, err := j.box.Open(sealed, []byte(wire.Ordered(ts)))
+	r := wire.NewReader(content)
+	d := readDigest(&r)
+	return d, r.Rest(), asDamage("an entry", err)
+}
+
 func (j *journal) write(ts uint64, b []byte) (err error) {
 	if j.file == nil {
+		j.first = ts
 		j.file, err = os.OpenFile(journalPath(j.dir, ts), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
@@ -134,9 +154,9 @@ func trimJournal(dir string, checkpoint uint64) error {
 	return err
 }
 
-// readJournal passes on the content of each entry past a checkpoint, and returns the last
-// entry's timestamp. It skips an entry that a crash left unfinished.
-func readJournal(dir string, checkpoint uint64, each func(ts uint64, content string) error) (ts uint64, err error) {
+// readJournal passes on the content of each entry past a checkpoint, with the first timestamp of its file. It returns
+// the last entry's timestamp, and skips an entry that a crash left unfinished.
+func readJournal(dir string, checkpoint uint64, each func(file, ts uint64, sealed string) error) (ts uint64, _ error) {
 	if err := trimJournal(dir, checkpoint); err != nil {
 		return 0, err
 	}
@@ -147,7 +167,7 @@ func readJournal(dir string, checkpoint uint64, each func(ts uint64, content str
 			return 0, fmt.Errorf("%w: commits are missing before %s", store.ErrDamaged, filepath.Base(paths[i]))
 		}
 		before := ts
-		ts, err = readJournalFile(paths[i], ts, each)
+		ts, err = readJournalFile(paths[i], ts, func(ts uint64, sealed string) error { return each(before+1, ts, sealed) })
 		if err == nil && ts == before {
 			if i < len(paths)-1 {
 				return 0, fmt.Errorf("%w: %s has no whole entry", store.ErrDamaged, filepath.Base(paths[i]))

@@ -3,130 +3,163 @@ package badgerstore
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/scd/scd/engine/store"
 )
 
-// A memtable holds the writes that are in the journal and not yet in Badger.
-// It has one writer.
+// A memtable holds the writes that are in the journal and not yet in Badger. It has one writer, and readers do not
+// wait for it.
 type memtable struct {
-	mu     sync.RWMutex
+	arena  arena
+	mu     sync.RWMutex // for the map alone
 	spaces map[store.Space]*memSpace
 
 	// For the writer alone:
-	bytes        int // of memory
+	list         []*memSpace
+	liveBytes    int // of the newest entries
+	indexBytes   int
 	journalBytes int
-	replaced     []replacement // in order of time
-	end          checkpoint    // once it is frozen
-}
+	file         uint64     // the journal's file that has the writes being added
+	end          checkpoint // once it is frozen
 
-// A replacement is an entry that views from ts on no longer see.
-type replacement struct {
-	ts    uint64
-	entry *entry
+	// purged has the timestamp of each delete whose name must not reach Badger. It is for the holder of flushLock.
+	purged map[store.Write]uint64
 }
 
 // A memSpace is a memtable's part of one space.
 type memSpace struct {
-	entries map[string]entry
-	// names has the keys of entries in order of arrival. It is only appended to.
-	names []string
-	index nameIndex
+	slots atomic.Pointer[slots]
+	names names
+
+	// For the writer alone:
+	number uint32
+	count  int
+	files  []uint64 // those of the journal that have a write to the space
 }
 
-// An entry is one value of a record.
-type entry struct {
-	ts    uint64
-	value string // empty if deleted
-	older *entry // for views that predate ts
-	// longest is the greatest length that the record has had, here or in Badger.
-	longest int
+// indexOverhead is roughly what a name's slots and its place in the order take.
+const indexOverhead = 40
+
+func newMemtable() *memtable {
+	return &memtable{spaces: map[store.Space]*memSpace{}, purged: map[store.Write]uint64{}}
 }
 
-// entryBytes is roughly what an entry and its place in the memSpace take.
-const entryBytes = 128
+func (m *memtable) size() int {
+	return max(m.arena.bytes+m.arena.retiredBytes+m.indexBytes, m.journalBytes)
+}
 
-func newMemtable() *memtable { return &memtable{spaces: map[store.Space]*memSpace{}} }
-
-func (m *memtable) size() int { return max(m.bytes, m.journalBytes) }
+// space returns nil if there has been no write to it. A nil memtable has no spaces.
+func (m *memtable) space(space store.Space) *memSpace {
+	if m == nil {
+		return nil
+	}
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.spaces[space]
+}
 
 // add records writes that views see from ts on.
 func (m *memtable) add(ts uint64, writes []*store.Write) {
-	// The lock is released between chunks, so that readers can go on.
-	for chunk := range slices.Chunk(writes, 128) {
-		m.mu.Lock()
-		for _, w := range chunk {
-			m.put(w.Space, w.Name, entry{ts: ts, value: w.Value, longest: len(w.Was)})
-		}
-		m.mu.Unlock()
+	for _, w := range writes {
+		m.put(ts, w.Space, w.Name, w.Value, len(w.Was))
 	}
 }
 
-func (m *memtable) put(space store.Space, name string, e entry) {
+func (m *memtable) put(ts uint64, space store.Space, name, value string, oldLength int) {
 	ms := m.spaces[space]
 	if ms == nil {
-		ms = &memSpace{entries: map[string]entry{}}
+		ms = &memSpace{number: uint32(len(m.list))}
+		ms.slots.Store(new(make(slots, 8)))
+		m.list = append(m.list, ms)
+		m.mu.Lock()
 		m.spaces[space] = ms
+		m.mu.Unlock()
 	}
-	if older, ok := ms.entries[name]; ok {
-		e.older, e.longest = new(older), max(e.longest, older.longest)
-		m.replaced = append(m.replaced, replacement{e.ts, e.older})
+	if len(ms.files) == 0 || ms.files[len(ms.files)-1] != m.file {
+		ms.files = append(ms.files, m.file)
+	}
+	if s := *ms.slots.Load(); 2*ms.count >= len(s) {
+		ms.slots.Store(new(s.grown()))
+	}
+	hash := hashOf(name)
+	slot, older := ms.slots.Load().find(&m.arena, hash, name)
+	if older != 0 {
+		e := m.arena.at(older)
+		e.markReplaced()
+		oldLength, m.liveBytes = max(oldLength, e.longest()), m.liveBytes-e.size()
 	} else {
-		ms.names = append(ms.names, name)
-		m.bytes += len(name)
+		ms.count++
+		m.indexBytes += ms.names.add(space.Table, name) + indexOverhead
 	}
-	ms.entries[name] = e
-	m.bytes += len(e.value) + entryBytes
+	slot.Store(slotOf(hash, m.arena.add(ts, older, oldLength, ms.number, name, value)))
+	m.liveBytes += entrySize(len(name), len(value))
 }
 
-// latest returns a record's newest value. It is only for the writer, between two calls of add.
-func (m *memtable) latest(space store.Space, name string) (value string, ok bool) {
+// compact gets back the room of replaced entries, for a memtable that is flushed at limit bytes. No view may be at ts
+// yet. The more of them there may be, the fewer live entries are copied. So they may take as much as the live ones, or
+// as much as there is room for, but never less than a third.
+func (m *memtable) compact(ts uint64, limit int) {
+	allowed := m.liveBytes + min(m.liveBytes, max(m.liveBytes/3, limit*7/8-m.indexBytes-m.liveBytes)) + limit/64
+	// Nothing is gained while an old view keeps the retired blocks.
+	for n := len(m.arena.inUse); n > 1 && m.arena.bytes > allowed && m.arena.retiredBytes < limit/16; n-- {
+		m.arena.retireOldest(ts, func(e entry, from, to address) {
+			hash := hashOf(e.name())
+			m.list[e.space()].slots.Load().holding(slotOf(hash, from)).Store(slotOf(hash, to))
+		})
+	}
+}
+
+// latest returns a record's newest entry, or nil. It is for the writer, or for a frozen memtable.
+func (m *memtable) latest(space store.Space, name string) entry {
 	if ms := m.spaces[space]; ms != nil {
-		e, ok := ms.entries[name]
-		return e.value, ok
+		if _, p := ms.slots.Load().find(&m.arena, hashOf(name), name); p != 0 {
+			return m.arena.at(p)
+		}
+	}
+	return nil
+}
+
+// get returns a record's value as of ts, if the memtable has one.
+func (m *memtable) get(space store.Space, ts uint64, name string) (value string, found bool) {
+	if ms := m.space(space); ms != nil {
+		return m.getFrom(*ms.slots.Load(), ts, hashOf(name), name)
 	}
 	return "", false
 }
 
-// forget frees the values that no view from ts on can see. It needs no lock, because no
-// such view follows the pointers to them.
-func (m *memtable) forget(ts uint64) {
-	n := 0
-	for ; n < len(m.replaced) && m.replaced[n].ts <= ts; n++ {
-		e := m.replaced[n].entry
-		m.bytes -= len(e.value) + entryBytes
-		*e = entry{}
+func (m *memtable) getFrom(s slots, ts uint64, hash uint32, name string) (value string, found bool) {
+	for _, p := s.find(&m.arena, hash, name); p != 0; {
+		e := m.arena.at(p)
+		if e.ts() <= ts {
+			return e.value(), true
+		}
+		p = e.older()
 	}
-	if n > 0 {
-		m.replaced = slices.Delete(m.replaced, 0, n)
-	}
+	return "", false
 }
 
-// fill sets the values, as of ts, of the names at the wanted indexes that the memtable
-// has. It returns the other indexes, in the same array. A nil memtable has none.
+// fill is get for the names at the wanted indexes. It returns the indexes that it lacks, in the same array.
 func (m *memtable) fill(space store.Space, ts uint64, names, values []string, wanted []int) []int {
-	if m == nil || len(wanted) == 0 {
-		return wanted
-	}
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	ms := m.spaces[space]
+	ms := m.space(space)
 	if ms == nil {
 		return wanted
 	}
-	missing := wanted[:0]
-	for _, i := range wanted {
-		e, found := ms.entries[names[i]]
-		for found && e.ts > ts {
-			found = e.older != nil
-			if found {
-				e = *e.older
-			}
+	s, missing := *ms.slots.Load(), wanted[:0]
+	var hashes [prefetchAtOnce]uint32
+	for some := range slices.Chunk(wanted, prefetchAtOnce) {
+		for j, i := range some {
+			hashes[j] = hashOf(names[i])
 		}
-		if found {
-			values[i] = e.value
-		} else {
-			missing = append(missing, i)
+		if len(some) > 1 {
+			s.prefetch(&m.arena, hashes[:len(some)])
+		}
+		for j, i := range some {
+			var found bool
+			values[i], found = m.getFrom(s, ts, hashes[j], names[i])
+			if !found {
+				missing = append(missing, i)
+			}
 		}
 	}
 	return missing

@@ -258,6 +258,8 @@ func (s *Store) inspect(marked, begun bool) error {
 		case marked &&
 			(filepath.Ext(name) == ".vlog" || name == "DISCARD" || (name == badger.KeyRegistryFileName && s.secret == nil)):
 			err = os.Remove(path) // these hold nothing of ours, and Badger makes them again
+		case name == journalDraft:
+			err = os.Remove(path)
 		case info.Size() == 0 && (filepath.Ext(name) == ".mem" || filepath.Ext(name) == journalSuffix):
 			err = os.Remove(path) // a crash leaves such files; if one has lost commits, the mark tells
 		default:

@@ -61,10 +61,11 @@ func readPatch(r *wire.Reader) (p patch) {
 	return p
 }
 
-// apply returns a copy, so that the result does not keep the journal in memory.
+func (p *patch) deletes() bool { return p.start == 0 && p.end == 0 && p.middle == "" }
+
 func (p *patch) apply(was string) (string, error) {
 	if n := uint64(len(was)); p.start <= n && p.end <= n-p.start {
-		value := string(append(append(append(make([]byte, 0, 1024), was[:p.start]...), p.middle...), was[n-p.end:]...))
+		value := was[:p.start] + p.middle + was[n-p.end:]
 		if valueChecksum(value) == p.checksum {
 			return value, nil
 		}

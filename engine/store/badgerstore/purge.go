@@ -46,8 +46,19 @@ func (s *Store) Purge(ctx context.Context, spans []store.Span) error {
 	deletedBy := s.visible
 	s.mu.Unlock()
 
-	// The flush removes the journal, which has traces too.
-	err := s.whileFlushed(func(ts uint64) error {
+	purge := s.purgeMany
+	if isFew(spans) {
+		purge = s.purgeFew
+	}
+	if err := purge(ctx, spans, deletedBy); err != nil {
+		return fmt.Errorf("purge: %w", err)
+	}
+	return s.awaitRemovals(ctx)
+}
+
+// purgeMany starts with a flush, which removes the journal and the traces in it.
+func (s *Store) purgeMany(ctx context.Context, spans []store.Span, deletedBy uint64) error {
+	return s.whileFlushed(func(ts uint64) error {
 		if markers := s.supersededIn(spans); len(markers) > 0 {
 			s.invalidateViews(spans, deletedBy)
 			if s.awaitViewsBefore(ctx, ts, olderViewsTimeout) != nil {
@@ -71,10 +82,6 @@ func (s *Store) Purge(ctx context.Context, spans []store.Span) error {
 		}
 		return s.removeTraces(prefixes, ts, merge)
 	})
-	if err != nil {
-		return fmt.Errorf("purge: %w", err)
-	}
-	return s.awaitRemovals(ctx)
 }
 
 // TryPurge implements store.Store.
@@ -122,7 +129,7 @@ func (s *Store) removeTraces(prefixes [][]byte, ts uint64, merge bool) error {
 	var err error
 	if merge {
 		err = s.mergeAt(prefixes, ts)
-	} else {
+	} else if s.unflushedInBadger {
 		err = s.flushBadger()
 	}
 	for some := range slices.Chunk(s.traced(prefixes), prefixesAtOnce) {
@@ -246,11 +253,13 @@ func (s *Store) drop(prefixes [][]byte, ts uint64) error {
 	if err := txn.CommitAt(ts, nil); err != nil {
 		return err
 	}
-	// Badger only logs a failure in level 0.
-	if err := s.db.DropPrefix(prefixes...); err != nil || !slices.ContainsFunc(prefixes, s.hasTrace) {
+	if err := s.db.DropPrefix(prefixes...); err != nil {
 		return err
+	} else if slices.ContainsFunc(prefixes, s.hasTrace) { // Badger only logs a failure in level 0
+		return errors.New("a trace of a record is left in Badger")
 	}
-	return errors.New("a trace of a record is left in Badger")
+	s.unflushedInBadger = false
+	return nil
 }
 
 // awaitRemovals waits for the files that Badger has replaced to go. Each stays for as long as

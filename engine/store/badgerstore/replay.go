@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"strings"
 
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/wire"
@@ -27,15 +26,15 @@ func (s *Store) replay() error {
 	s.db.SetDiscardTs(s.saved.ts)
 
 	s.digest = s.saved.digest
-	s.visible, err = readJournal(s.dir, s.saved.ts, func(ts uint64, sealed string) error {
-		content, err := s.journal.box.Open(sealed, []byte(wire.Ordered(ts)))
+	s.visible, err = readJournal(s.dir, s.saved.ts, func(file, ts uint64, sealed string) error {
+		d, patches, err := s.journal.open(ts, sealed)
 		if err != nil {
-			return asDamage("an entry", err)
+			return err
 		}
-		r := wire.NewReader(content)
-		s.digest = readDigest(&r)
-		return s.active.replay(r.Rest())
+		s.digest, s.active.file = d, file
+		return s.active.replay(ts, patches, s.limits.memtableBytes)
 	})
+	s.savedDigestHolds = s.visible == s.saved.ts
 	s.pacer.fill.Store(int64(s.active.size()))
 	s.measureNeed()
 	if err == nil && s.visible < s.db.MaxVersion() {
@@ -67,19 +66,23 @@ func (s *Store) checkSerials() error {
 	return nil
 }
 
-// replay applies a journal entry. There are no views yet, so its timestamp does not matter.
-func (m *memtable) replay(patches string) error {
+// replay applies a journal entry. There are no views yet.
+func (m *memtable) replay(ts uint64, patches string, limit int) error {
 	m.journalBytes += len(patches)
 	for r := wire.NewReader(patches); r.More(); {
 		p := readPatch(&r)
-		was, _ := m.latest(p.space, p.name)
+		var was string
+		if e := m.latest(p.space, p.name); e != nil {
+			was = e.value()
+		}
 		value, err := p.apply(was)
 		err = cmp.Or(r.Err(), err)
 		if err != nil {
 			return err
 		}
-		m.put(p.space, strings.Clone(p.name), entry{value: value, longest: int(p.oldLength)})
+		m.put(ts, p.space, p.name, value, int(p.oldLength))
 	}
-	m.forget(0)
+	m.compact(ts, limit)
+	m.arena.release(ts)
 	return nil
 }

@@ -58,6 +58,10 @@ type Store struct {
 	users     sync.WaitGroup
 	// saved is the checkpoint of the last flush. It is set while holding both flushLock and mu.
 	saved checkpoint
+	// savedDigestHolds is false if a purge may have taken records out of Badger since that flush. It is set likewise.
+	savedDigestHolds bool
+	// unflushedInBadger is set while Badger's own memtable may have records. It is for the holder of flushLock.
+	unflushedInBadger bool
 	// purged has the timestamp of each space's last purge. It is replaced, never modified.
 	purged atomic.Pointer[map[store.Space]uint64]
 	// invalidBelow is the timestamp of the last purge that has invalidated the views of all dimensions.

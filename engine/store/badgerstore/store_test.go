@@ -219,22 +219,22 @@ func TestAScanMergesManyPendingNames(t *testing.T) {
 }
 
 func TestADamagedRecordIsAnError(t *testing.T) {
-	s := mustOpen(t, t.TempDir())
-	commit(t, s, store.Write{Space: chunks, Name: "c", Value: "value"})
+	s, uncached := mustOpen(t, t.TempDir()), store.Space{Dimension: 1, Table: store.Log}
+	commit(t, s, store.Write{Space: uncached, Name: "c", Value: "value"})
 	must(t, s.flushAll())
 	txn := s.db.NewTransactionAt(s.visible, true)
-	item, err := txn.Get(recordKey(chunks, "c"))
+	item, err := txn.Get(recordKey(uncached, "c"))
 	must(t, err)
 	stored, err := item.ValueCopy(nil)
 	must(t, err)
-	must(t, txn.Set(recordKey(chunks, "moved"), append([]byte(nil), stored...)))
+	must(t, txn.Set(recordKey(uncached, "moved"), append([]byte(nil), stored...)))
 	stored[2] ^= 1
-	must(t, txn.Set(recordKey(chunks, "c"), stored))
+	must(t, txn.Set(recordKey(uncached, "c"), stored))
 	s.visible++
 	must(t, txn.CommitAt(s.visible, nil))
 
 	for _, name := range []string{"c", "moved"} {
-		if value, err := get(t, s, chunks, name); !errors.Is(err, store.ErrDamaged) {
+		if value, err := get(t, s, uncached, name); !errors.Is(err, store.ErrDamaged) {
 			t.Errorf("%s: %q, %v", name, value, err)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/dgraph-io/badger/v4"
+
 	"github.com/scd/scd/engine/internal/parallel"
 	"github.com/scd/scd/engine/store"
 )
@@ -89,7 +91,7 @@ const (
 // The from methods set the values of the names at the wanted indexes, and return the indexes that they lack.
 
 func (v *view) fromMemory(space store.Space, names, values []string, wanted []int) []int {
-	wanted = v.fromMemtables(space, names, values, wanted)
+	wanted = v.frozen.fill(space, v.ts, names, values, v.active.fill(space, v.ts, names, values, wanted))
 	if cached(space.Table) {
 		return v.fromCache(space, names, values, wanted)
 	}
@@ -105,10 +107,6 @@ func (v *view) fromMemoryInShares(space store.Space, names, values []string, wan
 		panic(err) // Split fails only after a panic
 	}
 	return slices.Concat(lacking...)
-}
-
-func (v *view) fromMemtables(space store.Space, names, values []string, wanted []int) []int {
-	return v.frozen.fill(space, v.ts, names, values, v.active.fill(space, v.ts, names, values, wanted))
 }
 
 func (v *view) fromCache(space store.Space, names, values []string, wanted []int) []int {
@@ -138,13 +136,14 @@ func (v *view) fromBadger(space store.Space, names, values []string, wanted []in
 
 func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string) iter.Seq2[store.Record, error] {
 	return func(yield func(store.Record, error) bool) {
-		names := v.frozen.runs(v.active.runs(nil, space, prefix, from), space, prefix, from)
+		var buffer [4][]string
+		names := v.frozen.runs(v.active.runs(buffer[:0], space, prefix, from), space, prefix, from)
 		next, more := v.nextUnflushed(space, names)
-		for item := range v.items(recordKey(space, prefix), recordKey(space, from)) {
+		for name, item := range v.flushedNames(space, prefix, from) {
 			if v.validate(space, nil) != nil {
 				break
 			}
-			name, shadowed := string(item.Key()[spaceLength:]), false
+			shadowed := false
 			for ; more && next.Name <= name; next, more = v.nextUnflushed(space, names) {
 				shadowed = next.Name == name
 				if next.Value != "" && !yield(next, nil) {
@@ -154,7 +153,7 @@ func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string)
 			if shadowed {
 				continue
 			}
-			value, err := v.value(item)
+			value, err := v.flushedValue(space, name, item)
 			err = cmp.Or(v.validate(space, err), ctx.Err())
 			if !yield(store.Record{Name: name, Value: value}, err) || err != nil {
 				return
@@ -172,11 +171,27 @@ func (v *view) Scan(ctx context.Context, space store.Space, prefix, from string)
 	}
 }
 
+// flushedValue takes what flushedNames has yielded.
+func (v *view) flushedValue(space store.Space, name string, item *badger.Item) (string, error) {
+	if item != nil {
+		return v.value(item)
+	}
+	names, values := []string{name}, []string{""}
+	if err := v.fromBadger(space, names, values, v.fromCache(space, names, values, []int{0})); err != nil {
+		return "", err
+	} else if values[0] == "" {
+		return "", damaged(recordKey(space, name), "is missing")
+	}
+	return values[0], nil
+}
+
 // nextUnflushed returns the next record that the view sees in a memtable, deleted records included.
 func (v *view) nextUnflushed(space store.Space, names nameRuns) (store.Record, bool) {
 	for name, ok := names.next(); ok; name, ok = names.next() {
-		if value := []string{""}; len(v.fromMemtables(space, []string{name}, value, []int{0})) == 0 {
-			return store.Record{Name: name, Value: value[0]}, true
+		for _, m := range [...]*memtable{v.active, v.frozen} {
+			if value, found := m.get(space, v.ts, name); found {
+				return store.Record{Name: name, Value: value}, true
+			}
 		}
 	}
 	return store.Record{}, false
