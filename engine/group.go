@@ -49,6 +49,11 @@ func (g *upsertGroup) admit(upserts []*upsert) error {
 	if err != nil {
 		return err
 	}
+	total := 0
+	for _, u := range upserts {
+		total += len(u.parsed)
+	}
+	g.changes = slices.Grow(g.changes, total)
 	for _, u := range upserts {
 		u.answer = answers[u.RequestID]
 		if err := g.reparse(u); err != nil {
@@ -266,7 +271,7 @@ func (g *upsertGroup) applyEach(records []keyrecord.Key, runs [][]timeline.Chang
 	shares := make([]*catalog.Commit, len(records))
 	err := parallel.Split(len(records), g.shareKeys, func(start, end int) error {
 		shares[start] = g.From.Begin()
-		shares[start].Clock, shares[start].Waiting, shares[start].Writes = g.Clock, 0, make([]store.Write, 0, end-start)
+		shares[start].Clock, shares[start].Waiting, shares[start].Writes = g.Clock, 0, make([]store.Write, 0, 2*(end-start))
 		return applySome(shares[start], start, end)
 	})
 	for _, share := range shares {

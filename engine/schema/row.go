@@ -37,6 +37,17 @@ func (c Cells) All() iter.Seq2[int, Value] {
 
 // Set writes the cells into r.
 func (r Row) Set(cells Cells) {
+	// Every fold spends its time here, and most cells have a one-byte ID and a one-byte length at most.
+	for len(cells) > 2 && int(cells[0]) < min(len(r), 0x80) && Kind(cells[1]>>4)-1 < Bytes {
+		end := 2 + int(cells[1]&15)
+		if end == 2+longPayload {
+			end = 3 + int(cells[2])
+		}
+		if end > min(len(cells), 3+0x7f) {
+			break
+		}
+		r[cells[0]], cells = Value(cells[1:end]), cells[end:]
+	}
 	for id, v := range cells.All() {
 		if id < len(r) {
 			r[id] = v

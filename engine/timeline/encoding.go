@@ -141,18 +141,37 @@ func (s *state) encode() string {
 	return string(b)
 }
 
+// readStart reads a stored state as far as the start of its span.
+func (s *state) readStart(r *wire.Reader) (flags byte) {
+	flags = r.Byte()
+	s.at = Position{schema.Time(r.Int()), r.Uint(), r.Uint() - 1, uint32(r.Uint()) - 1}
+	s.instant = s.at.Time - schema.Time(r.Int())
+	s.span.from = s.at.Time - schema.Time(r.Int())
+	return flags
+}
+
+// spanStartOf returns when the span began that is open at the start of a stored segment. For a damaged segment it
+// returns the earliest time, so that the reader goes on to decode it.
+func spanStartOf(segment string) schema.Time {
+	var base state
+	r := wire.NewReader(segment)
+	r = wire.NewReader(r.Text())
+	base.readStart(&r)
+	if r.Err() != nil { // also if it is a key's first
+		return first.Time
+	}
+	return base.span.from
+}
+
 // decode fills a new state.
 func (s *state) decode(stored string) error {
 	if stored == "" {
 		return nil
 	}
 	r := wire.NewReader(stored)
-	flags := r.Byte()
+	flags := s.readStart(&r)
 	s.span.kind, s.live, s.ended = spanKind(flags&kindMask), flags&isLive != 0, flags&isEnded != 0
 	s.hasLives = flags&hasLives != 0
-	s.at = Position{schema.Time(r.Int()), r.Uint(), r.Uint() - 1, uint32(r.Uint()) - 1}
-	s.instant = s.at.Time - schema.Time(r.Int())
-	s.span.from = s.at.Time - schema.Time(r.Int())
 	s.span.updatedAt = s.at.Time - schema.Time(r.Int())
 	s.versionID, s.span.id = r.Text(), r.Text()
 	s.life.read(&r)

@@ -3,6 +3,7 @@ package timeline
 import (
 	"cmp"
 	"slices"
+	"unsafe"
 
 	"github.com/scd/scd/engine/schema"
 )
@@ -267,17 +268,19 @@ func (f *fold) startLife(row schema.Row) {
 
 func (f *fold) continueLife(row schema.Row) {
 	opens, updated := f.versionID != "" || f.markID != "", false
-	for i := range f.schema.Stored {
-		c := &f.schema.Stored[i]
-		was, now := f.life.row[c.ID], row[c.ID]
-		switch {
-		case was == now, c.SCD == 0 && f.life.kept[c.ID] != "":
+	for id, was := range f.life.row {
+		now := row[id]
+		if isSame(was, now) {
 			continue
-		case c.SCD == 0:
-			f.life.kept[c.ID] = now
-		case c.SCD == 3:
-			f.life.kept[c.ID] = was
-		case c.SCD == 2, c.SCD == 6:
+		}
+		switch scd := f.types[id]; {
+		case scd == droppedColumn, scd == 0 && f.life.kept[id] != "":
+			continue
+		case scd == 0:
+			f.life.kept[id] = now
+		case scd == 3:
+			f.life.kept[id] = was
+		case scd == 2, scd == 6:
 			opens = true
 		}
 		updated = true
@@ -289,6 +292,11 @@ func (f *fold) continueLife(row schema.Row) {
 		f.span.updatedAt = f.instant
 	}
 	copy(f.life.row, row)
+}
+
+// isSame is ==, without a call for the many values that are the very same bytes.
+func isSame(a, b schema.Value) bool {
+	return len(a) == len(b) && (unsafe.StringData(string(a)) == unsafe.StringData(string(b)) || a == b)
 }
 
 func (f *fold) openSpan(kind spanKind) {
@@ -304,6 +312,19 @@ func (f *fold) closeSpan(to schema.Time) {
 func (f *fold) closeLife() {
 	if f.observer != nil {
 		f.observer.lifeClosed(&f.life)
+	}
+}
+
+// closeBefore is complete for a reader that needs only the versions which start before a time.
+func (f *fold) closeBefore(at schema.Time, changes []Change, end Position) {
+	for f.span.from < at {
+		step, rest := f.peek(changes, end)
+		if step == nil {
+			f.complete(changes, end)
+			return
+		}
+		f.apply(step)
+		changes = rest
 	}
 }
 

@@ -96,9 +96,12 @@ func (t Timeline) versions(key schema.Key, from, to, moment schema.Time, yield f
 	if err != nil {
 		return err
 	}
-	head, err := t.head()
-	if err != nil {
-		return err
+	var head *segment // only a version that shows its whole life needs it beside a chunk
+	if m.usesLives {
+		head, err = t.head()
+		if err != nil {
+			return err
+		}
 	}
 	if t.Floor != nil {
 		from = max(from, t.Floor.Horizon-1)
@@ -111,7 +114,11 @@ func (t Timeline) versions(key schema.Key, from, to, moment schema.Time, yield f
 		}
 		f := m.fold(t.arena, &seg.base)
 		seen := f.record(t.arena, from, to)
-		f.complete(seg.changes, seg.end)
+		if m.usesLives {
+			f.complete(seg.changes, seg.end)
+		} else {
+			f.closeBefore(to, seg.changes, seg.end)
+		}
 		for i := range seen.versions {
 			v := &seen.versions[i]
 			if !m.usesLives || !head.base.hasLives || v.kind == deletedVersion {

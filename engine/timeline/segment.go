@@ -122,9 +122,12 @@ func (t Timeline) segmentAt(head *segment, p Position) (*segment, error) {
 	return seg, err
 }
 
-// segmentClosing returns the segment in which the span that covers at closes.
+// segmentClosing returns the segment in which the span that covers at closes. head is nil if it is not decoded yet.
 func (t Timeline) segmentClosing(head *segment, at schema.Time) (*segment, error) {
-	if head.base.span.from <= at {
+	switch inHead := spanStartOf(t.Head) <= at; {
+	case inHead && head == nil:
+		return t.head()
+	case inHead:
 		return head, nil
 	}
 	seg, err := t.seekChunk(timeName(chunkPrefix, at+1))

@@ -113,7 +113,11 @@ type Model struct {
 	// usesLives is set if a version shows anything of its life beyond its own span.
 	usesLives  bool
 	overwrites bool
+	// types has the SCD type of each column, by its ID.
+	types []int8
 }
+
+const droppedColumn = -1
 
 // NewModel returns the model of a dimension with these sweeps.
 func NewModel(s *schema.Schema, sweeps []Sweep) *Model {
@@ -121,7 +125,10 @@ func NewModel(s *schema.Schema, sweeps []Sweep) *Model {
 	for _, f := range s.Fields {
 		m.usesLives = m.usesLives || (f.Source != schema.FromKey && f.Source != schema.FromVersion)
 	}
-	m.overwrites = slices.ContainsFunc(s.Stored, func(c schema.Column) bool { return c.SCD != 2 })
+	m.types = slices.Repeat([]int8{droppedColumn}, s.Width)
+	for _, c := range s.Stored {
+		m.types[c.ID], m.overwrites = int8(c.SCD), m.overwrites || c.SCD != 2
+	}
 	m.indexSweeps(slices.SortedFunc(slices.Values(sweeps), func(a, b Sweep) int {
 		return m.compare(a.Position, b.Position)
 	}))

@@ -51,7 +51,7 @@ type rate struct {
 
 // Each side is tried with these numbers of clients.
 var (
-	batchClients = []int{1, 2, 4}
+	batchClients = []int{1, 2, 4, 8}
 	callClients  = []int{2, 4, 8, 16, 32, 64, maxClients}
 )
 
@@ -101,6 +101,7 @@ func run(s server, skewed bool, share float64) (o outcome) {
 	o.batchIngest = atBest(batchClients, sized(1_000_000), func(clients, count int) float64 {
 		return ingestFrom(s, clients, w.changes(count))
 	})
+	s.settle()
 	o.singleIngest = atBest(callClients, sized(50_000), func(clients, count int) float64 {
 		changes := w.changes(count)
 		return measure(clients, count, func(client, i int) { s.single(client, &changes[i]) }).perSecond

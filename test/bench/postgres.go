@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+	"syscall"
 	"text/template"
 	"time"
 
@@ -120,7 +121,10 @@ func (p *postgres) load(rows []row) {
 
 const thirteen = "($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)"
 
-func (p *postgres) settle() { must(p.conns[0].Exec(ctx, "VACUUM ANALYZE")) }
+func (p *postgres) settle() {
+	must(p.conns[0].Exec(ctx, "VACUUM ANALYZE"))
+	syscall.Sync()
+}
 
 func (p *postgres) batch(changes []row) { p.batchFrom(0, changes) }
 

@@ -98,7 +98,7 @@ func (s *Store) flush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.active.end = checkpoint{ts: s.visible, digest: s.digest}
-	s.frozen, s.active = s.active, newMemtable()
+	s.flushed, s.frozen, s.active = nil, s.active, newMemtable()
 	go func() {
 		_ = s.flushFrozen() // the next flush finds out
 		s.unlockFlush()
@@ -176,6 +176,9 @@ func (s *Store) writeMemtable(m *memtable) error {
 
 	s.mu.Lock()
 	s.frozen, s.saved, s.savedDigestHolds = nil, end, true
+	if m.size() <= s.limits.memtableBytes*5/4 { // a restart or a huge commit makes a larger one
+		s.flushed = m
+	}
 	needed := min(ts, s.oldestView())
 	s.mu.Unlock()
 	s.frozenBytes.Store(0)

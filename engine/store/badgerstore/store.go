@@ -90,9 +90,11 @@ type Store struct {
 	digest  digest // at that timestamp
 	// active takes new writes. frozen, if not nil, is being flushed.
 	active, frozen *memtable
-	views          map[uint64]int // how many views read at each timestamp
-	failure        error          // once a write has failed, its outcome is known only to Open
-	closed         bool
+	// flushed is the last frozen memtable, until the next takes its room. It is quicker to read than the cache.
+	flushed *memtable
+	views   map[uint64]int // how many views read at each timestamp
+	failure error          // once a write has failed, its outcome is known only to Open
+	closed  bool
 }
 
 // Identity implements store.Store.

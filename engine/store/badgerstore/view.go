@@ -17,6 +17,7 @@ type view struct {
 	reader
 	store           *Store
 	active, frozen  *memtable
+	flushed         *memtable
 	digest          digest
 	seenBlockErrors uint64 // the value of blockErrors when the view began
 	// verifying is set during All.
@@ -29,7 +30,7 @@ func (s *Store) newView() *view {
 	s.pacer.views.Add(1)
 	return &view{
 		reader: s.newReader(s.visible), store: s, active: s.active, frozen: s.frozen, digest: s.digest,
-		seenBlockErrors: s.seenBlockErrors.Load(),
+		flushed: s.flushed, seenBlockErrors: s.seenBlockErrors.Load(),
 	}
 }
 
@@ -110,7 +111,7 @@ func (v *view) fromMemoryInShares(space store.Space, names, values []string, wan
 }
 
 func (v *view) fromCache(space store.Space, names, values []string, wanted []int) []int {
-	return slices.DeleteFunc(wanted, func(i int) (found bool) {
+	return slices.DeleteFunc(v.flushed.fill(space, v.ts, names, values, wanted), func(i int) (found bool) {
 		var buffer [64]byte
 		values[i], found = v.store.cache.get(appendRecordKey(buffer[:0], space, names[i]), v.ts)
 		return found
