@@ -52,7 +52,8 @@ type Options struct {
 	// ClockSkew takes the place of schema.ClockSkew in deciding what is scheduled, for tests that cannot wait a minute.
 	ClockSkew schema.Time
 
-	sizes sizes // tests make them small
+	sizes        sizes  // tests make them small
+	betweenTurns func() // of an interleaved batch, for tests
 }
 
 // An Engine is safe for concurrent use.
@@ -80,11 +81,13 @@ type sizes struct {
 	sortBytes   int // of rows held before they are sorted on disk
 	removedKeys int // that retention removes before they are worth a purge
 	shareKeys   int // of a commit that are worth a goroutine
+	// turn is how long an interleaved batch keeps the upserts waiting, beside its last step.
+	turn time.Duration
 }
 
 var defaultSizes = sizes{
-	Sizes:     staging.Sizes{PageBytes: 256 << 10, StageBytes: 512 << 10},
-	sortBytes: 32 << 20, removedKeys: 10_000, shareKeys: 128,
+	Sizes:     staging.Sizes{PageBytes: 256 << 10, StageBytes: 512 << 10, KeyedPages: 16},
+	sortBytes: 32 << 20, removedKeys: 10_000, shareKeys: 128, turn: 50 * time.Millisecond,
 }
 
 // Open returns an Engine on s, after completing any batch that a crash interrupted and migrating an older format.

@@ -93,7 +93,7 @@ func (e *Engine) Changes(
 		}
 		page = &ChangePage{Schema: d.Schema}
 		var last timeline.Bookmark
-		err = k.Timeline().EntriesAfter(d.KnownModel, readBookmark(&token),
+		err = k.Timeline().EntriesAfter(k.KnownModel(), readBookmark(&token),
 			func(e timeline.Entry, after timeline.Bookmark) bool {
 				if !p.fits(len(e.Cells) + 64*len(d.Schema.Fields) + 4*change.MaxLabelBytes) {
 					page.NextToken = p.token(appendBookmark(nil, last))

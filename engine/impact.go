@@ -16,7 +16,7 @@ type Impact struct {
 	RowsAdded, RowsChanged, RowsRemoved int
 	// A version is the same one for as long as it keeps its start and its id.
 	VersionsAdded, VersionsChanged, VersionsRemoved int
-	// Sample has the first few of those keys.
+	// Sample has a few of those keys: the first, unless upserts have come between.
 	Sample      []Affected
 	sampleBytes int
 }
@@ -69,6 +69,25 @@ func (im *Impact) add(k *keyrecord.Key, before, after []timeline.Version) (schem
 		im.Sample = append(im.Sample, Affected{rows, since})
 	}
 	return since, err
+}
+
+func (im *Impact) counts() []*int {
+	return []*int{
+		&im.Keys, &im.RowsAdded, &im.RowsChanged, &im.RowsRemoved,
+		&im.VersionsAdded, &im.VersionsChanged, &im.VersionsRemoved,
+	}
+}
+
+// merge adds the impact on some keys, or with a negative sign takes it out.
+func (im *Impact) merge(part *Impact, sign int) {
+	addCounts(im.counts(), part.counts(), sign)
+	for _, a := range part.Sample {
+		if sign < 0 {
+			im.Sample = slices.DeleteFunc(im.Sample, func(b Affected) bool { return slices.Equal(a.Key, b.Key) })
+		} else if len(im.Sample) < sampleKeys {
+			im.Sample = append(im.Sample, a)
+		}
+	}
 }
 
 func (im *Impact) addVersions(before, after []timeline.Version) schema.Time {

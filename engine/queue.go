@@ -15,9 +15,12 @@ import (
 // A writeQueue lines up this process's writers of one dimension. Upserts that wait together share one commit, and so
 // do erasures.
 //
-// The lock only saves writers from conflicts and wasted work. The commit's version check keeps them correct.
+// The locks only save writers from conflicts and wasted work. The commit's version check keeps them correct.
 type writeQueue struct {
-	lock     chan struct{} // holds a token while someone writes
+	// writes holds a token while someone writes. Any writer but an upsert first takes bulk. An interleaved batch keeps
+	// bulk throughout, and takes writes for each turn.
+	writes, bulk chan struct{}
+
 	upserts  group.Queue[*upsert]
 	erasures group.Queue[*eraseRequest]
 	expiring sync.Mutex // held during a pass of retention
@@ -29,11 +32,12 @@ const groupChanges = 10_000
 func (e *Engine) queueOf(d *catalog.Dimension) *writeQueue {
 	found, ok := e.queues.Load(d.ID)
 	if !ok {
-		q, name := &writeQueue{lock: make(chan struct{}, 1)}, d.Schema.Name
+		q, name := &writeQueue{writes: make(chan struct{}, 1), bulk: make(chan struct{}, 1)}, d.Schema.Name
 		q.upserts.Limit = groupChanges
-		q.upserts.Lock = func(ctx context.Context) (func(), error) { return e.lock(ctx, q, name) }
+		q.upserts.Lock = func(ctx context.Context) (func(), error) { return e.lockWrites(ctx, q, name) }
 		q.upserts.Run = func(upserts []*upsert) { e.commitUpserts(name, upserts) }
-		q.erasures.Limit, q.erasures.Lock = maxErasedKeys, q.upserts.Lock
+		q.erasures.Limit = maxErasedKeys
+		q.erasures.Lock = func(ctx context.Context) (func(), error) { return e.lock(ctx, q, name) }
 		q.erasures.Run = func(requests []*eraseRequest) { e.commitErasures(name, requests) }
 		found, _ = e.queues.LoadOrStore(d.ID, q)
 	}
@@ -69,19 +73,44 @@ func (e *Engine) awaitWriters(ctx context.Context, name string) error {
 
 // lock waits until the caller is the dimension's only writer, in this process and in any other on the store.
 func (e *Engine) lock(ctx context.Context, q *writeQueue, name string) (done func(), err error) {
+	bulkDone, err := e.lockBulk(ctx, q, name)
+	if err != nil {
+		return nil, err
+	}
+	writesDone, err := e.lockWrites(ctx, q, name)
+	if err != nil {
+		bulkDone()
+		return nil, err
+	}
+	return func() {
+		writesDone()
+		bulkDone()
+	}, nil
+}
+
+func (e *Engine) lockBulk(ctx context.Context, q *writeQueue, name string) (done func(), err error) {
+	return e.take(ctx, q.bulk, "bulk/"+name)
+}
+
+func (e *Engine) lockWrites(ctx context.Context, q *writeQueue, name string) (done func(), err error) {
+	return e.take(ctx, q.writes, "write/"+name)
+}
+
+// take takes a lock in this process, and then the one that the store's other users know by a name.
+func (e *Engine) take(ctx context.Context, lock chan struct{}, name string) (done func(), err error) {
 	select {
-	case q.lock <- struct{}{}:
+	case lock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	sharedDone, err := e.lockShared(ctx, "write/"+name)
+	sharedDone, err := e.lockShared(ctx, name)
 	if err != nil {
-		<-q.lock
+		<-lock
 		return nil, err
 	}
 	return func() {
 		sharedDone()
-		<-q.lock
+		<-lock
 	}, nil
 }
 

@@ -218,7 +218,7 @@ func (g *upsertGroup) undoes(tie timeline.Tie, c *timeline.Entry) (bool, error) 
 // firstStamp returns the time of an earlier snapshot that an undated one repeats, by its sequence, or else nil.
 // See keepStamps.
 func (s *sweepPlan) firstStamp(now schema.Time) *schema.Time {
-	r, d := s.request, s.From
+	r, d := s.request, s.d
 	if !r.Undated || d.Schema.Order != schema.OrderSequence {
 		return nil
 	}
@@ -235,7 +235,7 @@ func (s *sweepPlan) undoes(k *keyrecord.Key, row *schema.Cells) (bool, error) {
 	if s.sourceBatches == nil {
 		return false, nil
 	}
-	entry, isChange := s.From.Model.SnapshotEntry(s.sweep, row)
+	entry, isChange := s.d.Model.SnapshotEntry(s.sweep, row)
 	tie, err := k.Timeline().TieAt(s.sweep.Position)
 	if err != nil || !isChange {
 		return false, err

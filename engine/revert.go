@@ -3,7 +3,9 @@ package engine
 import (
 	"cmp"
 	"context"
+	"iter"
 	"slices"
+	"strings"
 
 	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/internal/catalog"
@@ -43,40 +45,50 @@ func (e *Engine) Revert(ctx context.Context, name string, request Revert) (answe
 	if (request.Batch == "") == (request.Tag == "") {
 		return nil, refusal.New(refusal.InvalidRequest, "a revert needs either a batch or a tag")
 	}
-	run := e.withLock
-	if request.DryRun {
-		run = e.betweenBatches
-	}
-	err = run(ctx, name, func(d *catalog.Dimension) error {
+	start := func(c *catalog.Commit) (batchPlan, error) {
+		d := c.From
 		if err := d.CheckWritable(); err != nil {
-			return err
+			return nil, err
 		}
 		answer = &Reverted{Schema: d.Schema, RecordedAt: schema.Forever}
-		r := &revertPlan{Dimension: d, engine: e, answer: answer, by: d.Batch + 1}
+		r := &revertPlan{turn: &turn{d: d}, engine: e, answer: answer, now: d.Now, touched: e.newSorter()}
 		if err := r.choose(request); err != nil || len(r.batches) == 0 {
-			return err
-		} else if request.DryRun {
-			return r.plan(nil)
+			return nil, err
 		}
-		return e.stage(d, r.commit)
+		return r, nil
+	}
+	if !request.DryRun {
+		err = e.interleave(ctx, name, start)
+		return answer, err
+	}
+	err = e.betweenBatches(ctx, name, func(d *catalog.Dimension) error {
+		plan, err := start(d.Begin())
+		if plan == nil {
+			return err
+		}
+		return dryRunOf(plan, d)
 	})
 	return answer, err
 }
 
-// A revertPlan works out what a revert does to each key, and stages it.
+// A revertPlan is the batchPlan of a revert.
 type revertPlan struct {
-	*catalog.Dimension
+	*turn
 	engine *Engine
 	answer *Reverted
-	by     uint64 // the revert's number
+	now    schema.Time // the same for all turns, so that a key counts the same in each
 
-	batches []uint64
-	// marked are the writes that mark the batches in the log and among the sweeps.
-	marked   []store.Write
+	batches  []uint64
 	earliest schema.Time
 	sweeping bool
-	cancels  []schedule.Entry // of scheduled sweeps
 	after    *timeline.Model
+
+	// Without a sweep, only the keys that the log names for the batches are visited. First they are sorted.
+	touched  spill.Sorter
+	sorted   int    // how many of the batches
+	part     uint64 // the next of that batch
+	pullKey  func() (spill.Pair, error, bool)
+	stopKeys func()
 }
 
 // choose finds the batches that the request names and that are not reverted yet.
@@ -85,39 +97,36 @@ func (r *revertPlan) choose(request Revert) error {
 	if err != nil {
 		return err
 	}
-	horizon := r.HorizonAt(r.engine.now())
-	if named[0] <= r.Trimmed && request.Tag != "" {
+	horizon := r.d.HorizonAt(r.engine.now())
+	if named[0] <= r.d.Trimmed && request.Tag != "" {
 		return refusal.New(refusal.BehindHorizon,
 			"tag %s has a batch recorded at a time that %s: list its other batches, and revert those by id",
 			quote.Text(request.Tag), change.BehindHorizon(horizon))
-	} else if named[0] <= r.Trimmed {
+	} else if named[0] <= r.d.Trimmed {
 		return refusal.New(refusal.BehindHorizon, "batch %s was recorded at a time that %s",
 			quote.Text(request.Batch), change.BehindHorizon(horizon))
 	}
-	records, err := changelog.FirstParts(r.Dimension, named...)
+	records, err := changelog.FirstParts(r.d, named...)
 	if err != nil {
 		return err
 	}
 	r.earliest = schema.Forever
 	for i, batch := range named {
-		h, rest, err := changelog.DecodeHeader(records[i])
+		h, _, err := changelog.DecodeHeader(records[i])
 		switch {
 		case err != nil:
 			return err
 		case h.Kind > change.KindTruncate:
 			return refusal.New(refusal.InvalidRequest,
-				"batch %s is not an upsert, a snapshot or a truncate, and cannot be reverted", r.BatchID(batch, h.RecordedAt))
+				"batch %s is not an upsert, a snapshot or a truncate, and cannot be reverted", r.d.BatchID(batch, h.RecordedAt))
 		case h.Reverted != 0:
 			continue
 		case h.Earliest < horizon:
 			return refusal.New(refusal.BehindHorizon, "batch %s cannot be reverted: it has a change at %s, which %s",
-				r.BatchID(batch, h.RecordedAt), h.Earliest, change.BehindHorizon(horizon))
+				r.d.BatchID(batch, h.RecordedAt), h.Earliest, change.BehindHorizon(horizon))
 		}
-		h.Reverted, r.earliest = r.by, min(r.earliest, h.Earliest)
+		r.earliest = min(r.earliest, h.Earliest)
 		r.batches, r.answer.Changes = append(r.batches, batch), r.answer.Changes+h.Changes
-		r.marked = append(r.marked, store.Write{
-			Space: r.Space(store.Log), Name: changelog.Name(batch, 0), Was: records[i], Value: string(h.Append(nil)) + rest,
-		})
 	}
 	r.answer.Batches = len(r.batches)
 	r.markSweeps()
@@ -127,77 +136,127 @@ func (r *revertPlan) choose(request Revert) error {
 // named returns at least one batch.
 func (r *revertPlan) named(request Revert) ([]uint64, error) {
 	if request.Batch != "" {
-		batch, err := parseBatchID(r.Dimension, request.Batch)
+		batch, err := parseBatchID(r.d, request.Batch)
 		return []uint64{batch}, err
 	}
-	batches, err := changelog.Tagged(r.Dimension, request.Tag, 0, r.Batch)
+	batches, err := changelog.Tagged(r.d, request.Tag, 0, r.d.Batch)
 	if err == nil && len(batches) == 0 {
 		err = refusal.New(refusal.BatchNotFound, "dimension %s has no batch with the tag %s in its log",
-			r.Schema.Name, quote.Text(request.Tag))
+			r.d.Schema.Name, quote.Text(request.Tag))
 	}
 	return batches, err
 }
 
-func (r *revertPlan) markSweeps() {
-	sweeps := slices.Clone(r.Sweeps)
-	for i := range sweeps {
-		s := &sweeps[i]
-		if _, chosen := slices.BinarySearch(r.batches, s.Batch); chosen {
-			was := catalog.EncodeSweep(*s)
-			s.Reverted, r.sweeping = r.by, true
-			if s.Scheduled {
-				r.cancels = append(r.cancels, schedule.Entry{Position: s.Position})
-			}
-			r.marked = append(r.marked,
-				store.Write{Space: r.Space(store.Sweeps), Name: wire.Ordered(s.Batch), Was: was, Value: catalog.EncodeSweep(*s)})
-		}
-	}
-	r.after = timeline.NewModel(r.Schema, sweeps)
+// reverts returns whether a sweep is among the batches.
+func (r *revertPlan) reverts(s *timeline.Sweep) bool {
+	_, chosen := slices.BinarySearch(r.batches, s.Batch)
+	return chosen
 }
 
-func (r *revertPlan) commit(s *staging.Writer) error {
-	if err := r.plan(s); err != nil {
+func (r *revertPlan) markSweeps() {
+	sweeps := slices.Clone(r.d.Sweeps)
+	for i := range sweeps {
+		if s := &sweeps[i]; r.reverts(s) {
+			s.Reverted, r.sweeping = staging.Provisional, true
+		}
+	}
+	r.after = timeline.NewModel(r.d.Schema, sweeps)
+}
+
+func (r *revertPlan) extend(d *catalog.Dimension) *catalog.Dimension {
+	d.Now = r.now
+	return d
+}
+
+func (r *revertPlan) close() {
+	if r.stopKeys != nil {
+		r.stopKeys()
+	}
+	r.touched.Close()
+}
+
+// accept also marks the batches in the log and among the sweeps.
+func (r *revertPlan) accept(w *staging.Writer) error {
+	records, err := changelog.FirstParts(w.From, r.batches...)
+	if err != nil {
 		return err
 	}
-	h := changelog.Header{Kind: change.KindRevert, Changes: r.answer.Changes, Earliest: r.earliest}
-	s.Accept(&h, catalog.ApplyChanges, r.engine.now())
-	if r.sweeping {
-		s.SweepBatch = s.Batch
-	}
-	for _, entry := range r.cancels {
-		schedule.Cancel(s.Commit, entry)
-	}
-	s.Writes = append(s.Writes, r.marked...)
-	r.answer.Batch, r.answer.RecordedAt = s.BatchID(s.Batch, h.RecordedAt), h.RecordedAt
-	return s.Send(r.Ctx)
-}
-
-// plan counts the impact, and stages the marks unless s is nil.
-func (r *revertPlan) plan(s *staging.Writer) error {
-	visit := func(k *keyrecord.Key) error {
-		keyPlan, err := k.Timeline().Revert(r.after, r.by, r.batches)
+	own := changelog.Header{Kind: change.KindRevert, Changes: r.answer.Changes, Earliest: r.earliest}
+	w.Accept(&own, catalog.ApplyChanges, r.engine.now())
+	for i, batch := range r.batches {
+		h, rest, err := changelog.DecodeHeader(records[i])
 		if err != nil {
-			return k.RefuseFolded(err, "the revert")
-		}
-		before, failedBefore := versionsOf(keyPlan.Before, k.Encoded)
-		after, failedAfter := versionsOf(keyPlan.After, k.Encoded)
-		since, err := r.answer.add(k, before, after)
-		err = cmp.Or(failedBefore, failedAfter, err)
-		if err != nil || s == nil || len(keyPlan.Steps) == 0 {
 			return err
 		}
-		// A sweep can alter the states in chunks, or the places of pinned steps, and yet no version.
-		if since == schema.Forever && keyPlan.Changes == 0 && keyPlan.After.Head == k.Head {
-			if hidden, err := differsOnceDue(keyPlan, k.Encoded); err != nil || !hidden {
-				return err
-			}
+		h.Reverted = w.Batch
+		w.Write(store.Log, changelog.Name(batch, 0), records[i], string(h.Append(nil))+rest)
+	}
+	for _, s := range w.From.Sweeps {
+		if !r.reverts(&s) {
+			continue
 		}
-		return s.Add(k.Encoded, timeline.AppendChanges(nil, keyPlan.Steps), len(k.Stored))
+		was := catalog.EncodeSweep(s)
+		s.Reverted, w.SweepBatch = w.Batch, w.Batch
+		w.Write(store.Sweeps, wire.Ordered(s.Batch), was, catalog.EncodeSweep(s))
+		if s.Scheduled {
+			schedule.Cancel(w.Commit, schedule.Entry{Position: s.Position})
+		}
 	}
-	if r.sweeping {
-		return keyrecord.Scan(r.Dimension, "", keyrecord.ReadsAll, visit)
+	r.answer.Batch, r.answer.RecordedAt = w.BatchID(w.Batch, own.RecordedAt), own.RecordedAt
+	return nil
+}
+
+func (r *revertPlan) walk(t *turn) (done bool, err error) {
+	r.turn = t
+	if !r.sweeping {
+		return r.walkTouched()
 	}
-	return r.touchedKeys(visit)
+	done = true
+	err = keyrecord.Scan(t.d, t.from(), keyrecord.ReadsAll, func(k *keyrecord.Key) error {
+		t.reached, done = k.Encoded, !t.isOver()
+		if err := r.visit(k, &r.answer.Impact); err != nil || done {
+			return err
+		}
+		return keyrecord.ErrStop
+	})
+	return done, err
+}
+
+func (r *revertPlan) replan(t *turn, keys []string, sign int) error {
+	r.turn = t
+	var part Impact
+	err := r.visitEach(keys, &part)
+	r.answer.Impact.merge(&part, sign)
+	return err
+}
+
+func (r *revertPlan) visitEach(keys []string, into *Impact) error {
+	return keyrecord.Each(r.d, keys, keyrecord.ReadsAll, func(_ int, k *keyrecord.Key) error { return r.visit(k, into) })
+}
+
+// visit counts the impact on a key, and stages its marks.
+func (r *revertPlan) visit(k *keyrecord.Key, into *Impact) error {
+	if k.Stored == "" {
+		return nil
+	}
+	keyPlan, err := k.Timeline().Revert(r.after, staging.Provisional, r.batches)
+	if err != nil {
+		return k.RefuseFolded(err, "the revert")
+	}
+	before, failedBefore := versionsOf(keyPlan.Before, k.Encoded)
+	after, failedAfter := versionsOf(keyPlan.After, k.Encoded)
+	since, err := into.add(k, before, after)
+	err = cmp.Or(failedBefore, failedAfter, err)
+	if err != nil || len(keyPlan.Steps) == 0 {
+		return err
+	}
+	// A sweep can alter the states in chunks, or the places of pinned steps, and yet no version.
+	if since == schema.Forever && keyPlan.Changes == 0 && keyPlan.After.Head == k.Head {
+		if hidden, err := differsOnceDue(keyPlan, k.Encoded); err != nil || !hidden {
+			return err
+		}
+	}
+	return r.stage(k.Encoded, timeline.AppendChanges(nil, keyPlan.Steps), len(k.Stored))
 }
 
 // differsOnceDue reports whether a revert alters what a key's waiting changes do.
@@ -212,49 +271,54 @@ func differsOnceDue(plan timeline.RevertPlan, key schema.Key) (bool, error) {
 	return new(Impact).addVersions(before, after) != schema.Forever, cmp.Or(failedBefore, failedAfter)
 }
 
-// touchedKeys visits the keys that the log names for the batches, in order.
-func (r *revertPlan) touchedKeys(visit func(*keyrecord.Key) error) error {
-	sorter := r.engine.newSorter()
-	defer sorter.Close()
-	for _, batch := range r.batches {
-		if err := r.sortKeys(batch, &sorter); err != nil {
-			return err
+// walkTouched is walk for the keys that the log names for the batches.
+func (r *revertPlan) walkTouched() (done bool, err error) {
+	for ; r.sorted < len(r.batches); r.sorted, r.part = r.sorted+1, 0 {
+		if err := r.sortKeys(r.batches[r.sorted]); err != nil {
+			return false, unlessStopped(err)
 		}
 	}
-	var keys []string
-	flush := func() error {
-		return keyrecord.Each(r.Dimension, keys, keyrecord.ReadsAll, func(_ int, k *keyrecord.Key) error { return visit(k) })
+	if r.pullKey == nil {
+		r.pullKey, r.stopKeys = iter.Pull2(r.touched.All())
 	}
-	for pair, err := range sorter.All() {
-		if err != nil {
-			return err
-		}
-		if len(keys) > 0 && keys[len(keys)-1] == pair.Key {
-			continue
-		} else if len(keys) == keyrecord.AtOnce {
-			if err := flush(); err != nil {
-				return err
+	atOnce := r.engine.sizes.shareKeys
+	if _, prefetches := r.d.View.(store.Seeker); prefetches {
+		atOnce = keyrecord.AtOnce
+	}
+	for more := true; more; more = !r.isOver() {
+		var keys []string
+		for len(keys) < atOnce {
+			pair, err, ok := r.pullKey()
+			if err != nil || !ok {
+				return true, cmp.Or(err, r.visitEach(keys, &r.answer.Impact))
+			} else if schema.Key(pair.Key) != r.reached {
+				keys, r.reached = append(keys, pair.Key), schema.Key(pair.Key)
 			}
-			keys = keys[:0]
 		}
-		keys = append(keys, pair.Key)
+		if err := r.visitEach(keys, &r.answer.Impact); err != nil {
+			return false, err
+		}
 	}
-	return flush()
+	return false, nil
 }
 
-func (r *revertPlan) sortKeys(batch uint64, into *spill.Sorter) error {
-	for part, err := range changelog.Read(r.Dimension, batch, 0) {
+// sortKeys returns ErrStop once the turn is over.
+func (r *revertPlan) sortKeys(batch uint64) error {
+	for part, err := range changelog.Read(r.d, batch, r.part) {
 		if err != nil || part.Batch != batch {
 			return err
 		}
-		keys, err := keyrecord.KeysOf(r.Dimension, change.KeyIDs(part.Touches))
+		keys, err := keyrecord.KeysOf(r.d, change.KeyIDs(part.Touches))
 		for i := 0; i < len(keys) && err == nil; i++ {
 			if keys[i] != "" {
-				err = into.Add(spill.Pair{Key: keys[i]})
+				err = r.touched.Add(spill.Pair{Key: strings.Clone(keys[i])})
 			}
 		}
+		r.part = part.Number + 1
 		if err != nil {
 			return err
+		} else if r.isOver() {
+			return keyrecord.ErrStop
 		}
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 
 	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/internal/catalog"
-	"github.com/scd/scd/engine/internal/staging"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/timeline"
 	"github.com/scd/scd/internal/spill"
@@ -117,8 +116,18 @@ func (s *Snapshot) DryRun(ctx context.Context) (Receipt, error) {
 	var a storedReceipt
 	err := s.engine.betweenBatches(ctx, s.schema.Name, func(d *catalog.Dimension) error {
 		a = storedReceipt{Receipt: Receipt{RecordedAt: schema.Forever, Accepted: s.request.count}}
-		st := staging.Begin(s.request.extend(d), s.engine.sizes.Sizes)
-		return (&sweepPlan{Writer: st, engine: s.engine, request: &s.request, answer: &a, dryRun: true}).run()
+		c := d.Begin()
+		plan, err := s.engine.planSweep(c, &s.request, &a)
+		if err != nil {
+			return err
+		} else if err := dryRunOf(plan, d); err != nil {
+			return err
+		}
+		c.NextTime(plan.now)
+		if plan.isScheduled(c) {
+			a.Scheduled = 1
+		}
+		return s.request.checkDeletes(&a.Receipt)
 	})
 	return a.Receipt, err
 }

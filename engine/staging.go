@@ -22,6 +22,14 @@ func (e *Engine) stage(d *catalog.Dimension, plan func(*staging.Writer) error) e
 	return err
 }
 
+func (e *Engine) applyNext(d *catalog.Dimension) (left *catalog.Record, _ error) {
+	c := d.Begin()
+	if err := staging.ApplyNext(c, e.sizes.Sizes); err != nil {
+		return nil, err
+	}
+	return &c.Record, c.Send(d.Ctx)
+}
+
 // finish does what is pending in a dimension, or discards its staged pages.
 func (e *Engine) finish(ctx context.Context, name string) error {
 	for {
@@ -31,11 +39,8 @@ func (e *Engine) finish(ctx context.Context, name string) error {
 			if !d.Unfinished() || d.AwaitsPurge() {
 				return nil
 			}
-			c := d.Begin()
-			if err := staging.ApplyNext(c); err != nil {
-				return err
-			}
-			return c.Send(ctx)
+			_, err := e.applyNext(d)
+			return err
 		})
 		if err == nil && left.AwaitsPurge() {
 			err = e.purgeErased(ctx, name, nil)

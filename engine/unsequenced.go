@@ -67,7 +67,7 @@ func (g *upsertGroup) checkUnsequenced(changes []change.Parsed) (faults []change
 
 // isUnsequenced reports whether the sweep lacks a sequence that the dimension orders by.
 func (s *sweepPlan) isUnsequenced() bool {
-	return s.request.Sequence == 0 && s.From.Schema.Order == schema.OrderSequence
+	return s.request.Sequence == 0 && s.d.Schema.Order == schema.OrderSequence
 }
 
 // checkHoldsBack refuses a sweep that would hold back a key's changes.
@@ -77,7 +77,7 @@ func (s *sweepPlan) checkHoldsBack(k *keyrecord.Key, row *schema.Cells) error {
 	}
 	holds, err := k.Timeline().HoldsBack(s.sweep, row)
 	if holds {
-		return refusal.New(refusal.InvalidRequest, "key %s: time %s %s", s.From.Schema.DescribeKey(k.Encoded),
+		return refusal.New(refusal.InvalidRequest, "key %s: time %s %s", s.d.Schema.DescribeKey(k.Encoded),
 			s.sweep.Time, holdsBack)
 	}
 	return err

@@ -43,6 +43,13 @@ func (e *Engine) Upsert(ctx context.Context, name string, batch *Batch) (Receipt
 	if batch.DryRun || batch.Preview {
 		return e.dryRun(ctx, name, u)
 	}
+	if u.extended != nil { // it cannot come between the turns of another batch
+		done, err := e.lockBulk(ctx, queue, name)
+		if err != nil {
+			return Receipt{}, err
+		}
+		defer done()
+	}
 	if err := queue.upserts.Submit(ctx, u, len(u.parsed)+1); err != nil {
 		return Receipt{}, err
 	}
@@ -182,8 +189,11 @@ func (e *Engine) commitUpserts(name string, upserts []*upsert) {
 	// The group outlives any one caller.
 	ctx := context.WithoutCancel(upserts[0].ctx)
 	for len(upserts) > 0 {
-		count := len(upserts)
-		err := e.whileLocked(ctx, name, func(d *catalog.Dimension) error {
+		count, dueBy := len(upserts), e.now()
+		err := e.catalog.With(ctx, name, func(d *catalog.Dimension) error {
+			if err := e.readyForUpserts(d, &dueBy, upserts...); err != nil {
+				return err
+			}
 			count = sharing(d, upserts)
 			return e.commitGroup(d, upserts[:count])
 		})

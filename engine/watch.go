@@ -158,8 +158,8 @@ func (w *watch) start(d *catalog.Dimension, start WatchStart) error {
 	case start.Beginning:
 		w.at = watchPosition{dimension: d.ID, part: lastPart, joined: d.Batch}
 	default:
-		h, err := changelog.ReadHeader(d, d.Batch)
-		w.at = watchPosition{dimension: d.ID, batch: d.Batch, recordedAt: h.RecordedAt, part: lastPart}
+		h, err := changelog.ReadHeader(d, d.PendingBatch())
+		w.at = watchPosition{dimension: d.ID, batch: d.PendingBatch(), recordedAt: h.RecordedAt, part: lastPart}
 		if d.Pending != catalog.NoWork {
 			w.at.part = 0 // a read made now may not yet see all of this batch
 		}
@@ -223,6 +223,8 @@ func (r *watchRead) run() (more bool, err error) {
 		parts++
 		if err != nil || parts > keyrecord.AtOnce {
 			return true, err
+		} else if part.Batch > r.PendingBatch() { // which has more parts to come
+			break
 		}
 		if part.Batch != r.at.batch {
 			r.at, r.kind = watchPosition{r.ID, part.Batch, part.Header.RecordedAt, 0, 0, r.at.joined}, part.Header.Kind

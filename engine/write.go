@@ -63,7 +63,17 @@ func (e *Engine) Write(ctx context.Context, labels Labels, parts []Part) ([]Rece
 	sorted := slices.Clone(queued)
 	slices.SortFunc(sorted, func(a, b *queuedPart) int { return strings.Compare(a.name, b.name) })
 	for _, p := range sorted {
-		done, err := e.lock(ctx, p.queue, p.name)
+		if p.extended == nil {
+			continue
+		}
+		done, err := e.lockBulk(ctx, p.queue, p.name) // as in Upsert
+		if err != nil {
+			return nil, err
+		}
+		defer done()
+	}
+	for _, p := range sorted {
+		done, err := e.lockWrites(ctx, p.queue, p.name)
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +122,7 @@ func (e *Engine) commitParts(ctx context.Context, view store.View, parts []*queu
 	for _, p := range parts {
 		d, err := e.catalog.Load(ctx, view, p.name)
 		if err == nil {
-			err = e.checkReady(d, start)
+			err = e.readyForUpserts(d, start, p.upsert)
 		}
 		if err == nil {
 			p.answer, err = firstReceipt(d, p.Labels)

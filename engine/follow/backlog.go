@@ -38,7 +38,7 @@ func (f *Follower) Backlog(ctx context.Context, name, cursor string, touched fun
 		if d.HalfWritten() && lost == "" { // a refresh may be several batches
 			last = batch
 		} else if d.HalfApplied() {
-			last--
+			last = d.PendingBatch() - 1
 		}
 		end, err := cursorAt(d, last)
 		b = Backlog{Cursor: end, Oldest: schema.Forever, Full: lost != "", Keys: d.LastKeyID, State: stateOf(d)}

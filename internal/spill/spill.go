@@ -13,6 +13,7 @@ import (
 	"io"
 	"iter"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/scd/scd/internal/wire"
@@ -37,8 +38,17 @@ type Sorter struct {
 	bytes int
 	file  *File
 	key   cipher.Block
-	ends  []int64 // where each sorted run in file ends
+	runs  [][]mark // of each sorted run in file
 }
+
+// A mark is a place in the file, and the key of the pair that starts there. A run has one every markBytes, and a last
+// one at its end, with its last key.
+type mark struct {
+	offset int64
+	key    string
+}
+
+const markBytes = 16 << 10
 
 const pairOverhead = 48
 
@@ -63,26 +73,64 @@ func (s *Sorter) spill() (err error) {
 		}
 	}
 	slices.SortFunc(s.pairs, compare)
-	w := bufio.NewWriterSize(cipher.StreamWriter{S: s.keyStream(len(s.ends)), W: s.file}, 256<<10)
-	for _, p := range s.pairs {
-		b := wire.AppendString(wire.AppendString(w.AvailableBuffer(), p.Key), p.Value)
-		_, _ = w.Write(b) // Flush reports the error
-	}
-	if err := w.Flush(); err != nil {
+	offset, err := s.file.Seek(0, io.SeekCurrent)
+	if err != nil {
 		return err
 	}
-	end, err := s.file.Seek(0, io.SeekCurrent)
+	w := bufio.NewWriterSize(cipher.StreamWriter{S: s.keyStream(offset), W: s.file}, 256<<10)
+	var marks []mark
+	for _, p := range s.pairs {
+		if marks == nil || offset-marks[len(marks)-1].offset >= markBytes {
+			marks = append(marks, mark{offset, strings.Clone(p.Key)})
+		}
+		b := wire.AppendString(wire.AppendString(w.AvailableBuffer(), p.Key), p.Value)
+		_, _ = w.Write(b) // Flush reports the error
+		offset += int64(len(b))
+	}
+	s.runs = append(s.runs, append(marks, mark{offset, s.pairs[len(s.pairs)-1].Key}))
 	clear(s.pairs)
-	s.pairs, s.bytes, s.ends = s.pairs[:0], 0, append(s.ends, end)
-	return err
+	s.pairs, s.bytes = s.pairs[:0], 0
+	return w.Flush()
 }
 
-// keyStream encrypts a run with a key that is never stored, so no row reaches the disk in the clear.
-func (s *Sorter) keyStream(run int) cipher.Stream {
+// keyStream encrypts the file from an offset on, with a key that is never stored. So no row reaches the disk in the
+// clear.
+func (s *Sorter) keyStream(offset int64) cipher.Stream {
 	if s.key == nil {
 		s.key, _ = aes.NewCipher([]byte(rand.Text() + rand.Text())[:32])
 	}
-	return cipher.NewCTR(s.key, []byte(wire.Ordered(uint64(run))+wire.Ordered(0)))
+	stream := cipher.NewCTR(s.key, []byte(wire.Ordered(0)+wire.Ordered(uint64(offset/aes.BlockSize))))
+	passed := make([]byte, offset%aes.BlockSize)
+	stream.XORKeyStream(passed, passed)
+	return stream
+}
+
+// between returns the pairs from one mark up to another.
+func (s *Sorter) between(from, to mark) *run {
+	size := to.offset - from.offset
+	plain := cipher.StreamReader{S: s.keyStream(from.offset), R: io.NewSectionReader(s.file, from.offset, size)}
+	return &run{file: bufio.NewReaderSize(plain, int(min(size, 64<<10)))}
+}
+
+// Get returns a value of a key, or "". It is for after All has begun, and reads a little of each run in the file.
+func (s *Sorter) Get(key string) (_ string, err error) {
+	if i, ok := slices.BinarySearchFunc(s.pairs, key, func(p Pair, key string) int {
+		return strings.Compare(p.Key, key)
+	}); ok {
+		return s.pairs[i].Value, nil
+	}
+	for _, marks := range s.runs {
+		next := sort.Search(len(marks)-1, func(i int) bool { return marks[i].key > key })
+		if next == 0 || marks[len(marks)-1].key < key {
+			continue
+		}
+		for r := s.between(marks[next-1], marks[next]); r.advance(&err) && r.Key <= key; {
+			if r.Key == key {
+				return r.Value, nil
+			}
+		}
+	}
+	return "", err
 }
 
 // Close removes the file.
@@ -93,11 +141,8 @@ func (s *Sorter) All() iter.Seq2[Pair, error] {
 	return func(yield func(Pair, error) bool) {
 		slices.SortFunc(s.pairs, compare)
 		pending := []*run{{held: s.pairs}}
-		var start int64
-		for i, end := range s.ends {
-			plain := cipher.StreamReader{S: s.keyStream(i), R: io.NewSectionReader(s.file, start, end-start)}
-			pending = append(pending, &run{file: bufio.NewReaderSize(plain, 64<<10)})
-			start = end
+		for _, marks := range s.runs {
+			pending = append(pending, s.between(marks[0], marks[len(marks)-1]))
 		}
 		var open runs
 		var err error

@@ -118,7 +118,7 @@ func (c *Catalog) Load(ctx context.Context, view store.View, name string) (*Dime
 		}
 		c.cached.Store(d.ID, d.Metadata)
 	}
-	if d.HalfApplied() {
+	if d.HalfApplied() || (d.IsInterleaved() && d.Applied > 0) {
 		reached, err := d.Get(store.Staged, AppliedKeyName)
 		d.AppliedKey = schema.Key(reached)
 		return d, err

@@ -24,6 +24,8 @@ type Dimension struct {
 	Stored   string // the Record as it was read
 	// AppliedKey is the last key to which pending work has been applied.
 	AppliedKey schema.Key
+	// CaughtUp is set for a writer whose keys have no pending work left, also if they are past AppliedKey.
+	CaughtUp bool
 	// Now decides which scheduled changes are waiting.
 	Now schema.Time
 	// A read with known_at leaves out the batches after KnownBatch. KnownModel is nil if there are none.

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -21,7 +22,7 @@ type Record struct {
 	SuppressedUntil schema.Time // no erased key is suppressed past this time
 
 	// The staged pages are those from Applied up to Staged. If work is pending they belong
-	// to the latest batch; otherwise to one that was refused or cut short.
+	// to PendingBatch; otherwise to one that is being planned, was refused or was cut short.
 	Applied, Staged uint64
 	Pending         Work
 
@@ -43,7 +44,18 @@ type Record struct {
 	// These are stored only if any is set.
 	ErasedBy uint64 // the latest batch that erased keys, or followed an erasure in a source
 	Result
-	FedAt schema.Time // when the latest batch that brought rows was recorded, or 0
+	FedAt       schema.Time // when the latest batch that brought rows was recorded, or 0
+	Interleaved Interleaved
+}
+
+// Interleaved describes the staged batch, if upserts may come between its commits. Staged then counts the pages that
+// are left, and Applied the commits that have applied or discarded any.
+type Interleaved struct {
+	// Began is the revision of its first commit.
+	Began uint64
+	// These are set once it is accepted.
+	Batch      uint64
+	RecordedAt schema.Time
 }
 
 // A Work is what remains to be done of the latest batch. The numbers are part of the storage format.
@@ -87,10 +99,13 @@ func (r *Record) Encode() string {
 	for _, n := range [...]uint64{r.Waiting, uint64(schema.Forever - r.NextDue), r.LastVersionID, r.LastRestore} {
 		b = wire.AppendUint(b, n)
 	}
-	if r.ErasedBy != 0 || r.Result != (Result{}) || r.FedAt != 0 {
+	if r.ErasedBy != 0 || r.Result != (Result{}) || r.FedAt != 0 || r.IsInterleaved() {
 		b = wire.AppendUint(wire.AppendString(wire.AppendUint(b, r.ErasedBy), r.Reflected), r.Versions)
 		b = wire.AppendBool(wire.AppendBool(wire.AppendBool(b, r.Unavailable), r.CurrentOnly), r.Suspended)
 		b = wire.AppendInt(b, int64(r.FedAt))
+	}
+	if x := &r.Interleaved; r.IsInterleaved() {
+		b = wire.AppendInt(wire.AppendUint(wire.AppendUint(b, x.Began), x.Batch), int64(x.RecordedAt))
 	}
 	return string(b)
 }
@@ -122,11 +137,20 @@ func (r *Record) decode(record string) error {
 	if fields.More() {
 		r.FedAt = schema.Time(fields.Int())
 	}
+	if fields.More() {
+		r.Interleaved = Interleaved{fields.Uint(), fields.Uint(), schema.Time(fields.Int())}
+	}
 	return fields.Check("the catalog")
 }
 
 // Unfinished reports whether the next writer must first complete a batch, or discard its staged pages.
-func (r *Record) Unfinished() bool { return r.Staged > 0 || r.Pending != NoWork }
+func (r *Record) Unfinished() bool { return r.Staged > 0 || r.Pending != NoWork || r.IsInterleaved() }
+
+// IsInterleaved reports whether there is an unfinished batch that upserts need not complete.
+func (r *Record) IsInterleaved() bool { return r.Interleaved.Began != 0 }
+
+// PendingBatch returns the batch that any pending work belongs to. The log is complete up to there.
+func (r *Record) PendingBatch() uint64 { return cmp.Or(r.Interleaved.Batch, r.Batch) }
 
 // HalfApplied reports whether the latest batch has reached some keys and not others. A purge is no such work.
 func (r *Record) HalfApplied() bool {

@@ -29,11 +29,13 @@ type Key struct {
 	ExpiredBy uint64 // the batch that logged the last loss of a version to retention
 	Head      string
 
-	// Most records have neither of these. Those that do start with a zero, which no id is.
+	// Most records have none of these. Those that do start with a zero, which no id is.
 	scheduledUntil schema.Time // the latest time of a scheduled step
 	revised        uint64      // counts the batches that changed the key and would have left this record as it was
+	reachedBy      uint64      // the last interleaved batch that was applied to the key out of turn
 
-	cache *prefetch.Cache
+	reached bool // that batch is the pending one
+	cache   *prefetch.Cache
 }
 
 // Decode takes the stored record of a key, which is empty if the key has none.
@@ -41,8 +43,12 @@ func Decode(d *catalog.Dimension, key schema.Key, stored string) *Key {
 	r := wire.NewReader(stored)
 	k := &Key{Dimension: d, Encoded: key, Stored: stored, ID: r.Uint()}
 	if k.ID == 0 && stored != "" {
-		k.scheduledUntil, k.revised, k.ID = schema.Time(r.Int()), r.Uint(), r.Uint()
+		k.scheduledUntil, k.revised, k.reachedBy, k.ID = schema.Time(r.Int()), r.Uint(), r.Uint(), r.Uint()
 	}
+	if d.CaughtUp && key > d.AppliedKey {
+		k.MarkReached()
+	}
+	k.reached = k.reachedBy != 0 && k.reachedBy == d.Interleaved.Batch
 	if k.ID&1 != 0 {
 		k.Floor, k.ExpiredBy = timeline.ReadFloor(&r), r.Uint()
 	}
@@ -52,13 +58,30 @@ func Decode(d *catalog.Dimension, key schema.Key, stored string) *Key {
 
 // AppendStart appends what comes before the head.
 func (k *Key) AppendStart(b []byte) []byte {
-	if k.scheduledUntil != 0 || k.revised != 0 {
+	if k.scheduledUntil != 0 || k.revised != 0 || k.reachedBy != 0 {
 		b = wire.AppendUint(wire.AppendInt(append(b, 0), int64(k.scheduledUntil)), k.revised)
+		b = wire.AppendUint(b, k.reachedBy)
 	}
 	if k.Floor == nil {
 		return wire.AppendUint(b, k.ID<<1)
 	}
 	return wire.AppendUint(k.Floor.Append(wire.AppendUint(b, k.ID<<1|1)), k.ExpiredBy)
+}
+
+// MarkReached has the key's next write note that the pending batch has been applied to it.
+func (k *Key) MarkReached() { k.reachedBy = k.Dimension.Interleaved.Batch }
+
+// AwaitsBatch reports whether the dimension's pending work has yet to reach the key.
+func (k *Key) AwaitsBatch() bool {
+	return k.Dimension.Pending != catalog.NoWork && k.Encoded > k.Dimension.AppliedKey && !k.reached
+}
+
+// KnownModel is the dimension's, or nil if the key has no batch that a read with known_at leaves out.
+func (k *Key) KnownModel() *timeline.Model {
+	if d := k.Dimension; !k.AwaitsBatch() || d.KnownBatch < d.PendingBatch() {
+		return d.KnownModel
+	}
+	return nil
 }
 
 // Timeline returns the key as it is stored.
@@ -68,8 +91,8 @@ func (k *Key) Timeline() timeline.Timeline {
 		Model: d.Model, Head: k.Head, Archive: k, Floor: k.Floor, Now: d.Now, ScheduledUntil: k.scheduledUntil,
 	}
 	switch {
-	case d.Pending == catalog.NoWork || k.Encoded <= d.AppliedKey:
-	case d.Pending == catalog.ApplyChanges && d.SweepBatch == d.Batch:
+	case !k.AwaitsBatch():
+	case d.Pending == catalog.ApplyChanges && d.SweepBatch == d.PendingBatch():
 		t.Model = d.Previous
 	case d.Pending == catalog.RederiveKeys:
 		t.Former = d.Former
@@ -79,15 +102,15 @@ func (k *Key) Timeline() timeline.Timeline {
 
 // Visible returns the timeline that a read is to see: as of its known_at, and under the latest definition.
 func (k *Key) Visible() (timeline.Timeline, error) {
-	t, d := k.Timeline(), k.Dimension
-	switch {
-	case d.KnownModel != nil:
-		t, err := t.KnownAt(d.KnownModel)
+	switch t, then := k.Timeline(), k.KnownModel(); {
+	case then != nil:
+		t, err := t.KnownAt(then)
 		return t, k.RefuseFolded(err, "known_at")
 	case t.Former != nil:
 		return t.Whole()
+	default:
+		return t, nil
 	}
-	return t, nil
 }
 
 // RefuseFolded turns timeline.ErrFolded into a refusal. what names the part of the request that is to blame.

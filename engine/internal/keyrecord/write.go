@@ -62,7 +62,7 @@ func addMarks(c *catalog.Commit, k *Key, steps []timeline.Change) ([]timeline.Ch
 	t, model := k.Timeline(), c.From.Model
 	unmarked, err := t.Unmarked(model, slices.Clone(steps))
 	batch := c.Batch
-	if len(steps) > 0 && c.Pending == catalog.NoWork {
+	if len(steps) > 0 && (c.Pending == catalog.NoWork || c.From.CaughtUp) {
 		batch = steps[0].Batch // an upsert's: no other batch of its commit has this key
 	}
 	steps = slices.Clip(steps) // the caller's array goes on with another key's changes

@@ -7,12 +7,13 @@
 //  3. Each further commit applies a page, and notes the page's last key. Keys up to that one are read with
 //     the batch and the others without it, so no key is ever seen half changed.
 //
+// Upserts may come between those commits: see interleaved.go.
+//
 // After a crash, the next writer completes a batch that was accepted, and discards the pages of any other.
 package staging
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/internal/catalog"
@@ -33,6 +34,7 @@ func PageName(n uint64) string { return "page" + wire.Ordered(n) }
 type Sizes struct {
 	PageBytes  int // of staged changes that one commit applies
 	StageBytes int // of pages that one commit stages
+	KeyedPages int // of an interleaved batch, that take the place of one page
 }
 
 // Begin starts a batch. The caller holds the dimension's lock.
@@ -45,8 +47,9 @@ type Writer struct {
 	*catalog.Commit
 	sizes  Sizes
 	page   []byte
-	weight int // of the records that the page will rewrite
-	unsent int // bytes of pages in the commit
+	last   schema.Key // of the page
+	weight int        // of the records that the page will rewrite
+	unsent int        // bytes of pages in the commit
 	// gathered is the size of the first weighed writes of the commit that AddWrites takes.
 	weighed, gathered int
 }
@@ -57,8 +60,8 @@ const WeightPerByte = 16
 // Add stages the work for a key, which rewrites about weight bytes.
 func (s *Writer) Add(key schema.Key, work []byte, weight int) error {
 	s.page = wire.AppendString(wire.AppendString(s.page, key), work)
-	s.weight += weight
-	if len(s.page) < s.sizes.PageBytes && s.weight < WeightPerByte*s.sizes.PageBytes {
+	s.last, s.weight = key, s.weight+weight
+	if len(s.page) < s.pageBytes() && s.weight < WeightPerByte*s.pageBytes() {
 		return nil
 	}
 	s.closePage()
@@ -78,21 +81,46 @@ func (s *Writer) AddTouch(t change.Touch) error {
 }
 
 func (s *Writer) closePage() {
-	if len(s.page) > 0 {
-		s.Write(store.Staged, PageName(s.Staged), "", string(s.page))
+	if len(s.page) == 0 {
+		return
+	}
+	name := PageName(s.Staged)
+	if s.IsInterleaved() {
+		name = keyedPrefix + string(s.last)
+	}
+	s.writePage(name, "", string(s.page))
+	s.page, s.weight = s.page[:0], 0
+}
+
+func (s *Writer) pageBytes() int {
+	if s.IsInterleaved() {
+		return s.sizes.PageBytes / s.sizes.KeyedPages
+	}
+	return s.sizes.PageBytes
+}
+
+func (s *Writer) writePage(name, was, page string) {
+	s.Write(store.Staged, name, was, page)
+	s.unsent += len(page)
+	if was == "" {
 		s.Staged++
-		s.unsent += len(s.page)
-		s.page, s.weight = s.page[:0], 0
+	} else if page == "" {
+		s.Staged--
 	}
 }
 
 // Accept numbers and logs the batch, and sets its RecordedAt. The caller then sends the commit.
 func (s *Writer) Accept(h *changelog.Header, pending catalog.Work, now schema.Time) {
 	s.closePage()
-	if s.Staged > 0 {
-		s.Pending = pending
-	}
 	changelog.AddBatch(s.From.Ctx, s.Commit, h, now)
+	if s.Staged == 0 {
+		s.Interleaved = catalog.Interleaved{}
+		return
+	}
+	s.Pending = pending
+	if s.IsInterleaved() {
+		s.Interleaved.Batch, s.Interleaved.RecordedAt = s.Batch, h.RecordedAt
+	}
 }
 
 // nextPage reads a page, deletes it, and returns its keys with their work.
@@ -105,16 +133,22 @@ func nextPage(c *catalog.Commit) (keys, work []string, err error) {
 	}
 	c.Write(store.Staged, PageName(c.Applied), page, "")
 	c.Applied++
+	return decodePage(page)
+}
+
+func decodePage(page string) (keys, work []string, _ error) {
 	r := wire.NewReader(page)
 	for r.More() {
-		// The store may keep the key long after the page.
-		keys, work = append(keys, strings.Clone(r.Text())), append(work, r.Text())
+		keys, work = append(keys, r.Text()), append(work, r.Text())
 	}
 	return keys, work, r.Check("a staged page")
 }
 
 // ApplyNext adds the next staged page to a commit: it applies the page if its batch was accepted, and deletes it.
-func ApplyNext(c *catalog.Commit) error {
+func ApplyNext(c *catalog.Commit, sizes Sizes) error {
+	if c.IsInterleaved() {
+		return applyKeyedPages(c, sizes)
+	}
 	keys, work, err := nextPage(c)
 	if err != nil {
 		return err
@@ -129,7 +163,7 @@ func ApplyNext(c *catalog.Commit) error {
 	case c.Pending == catalog.LogDue:
 		logDue(c, keys, work)
 	case c.Pending != catalog.NoWork:
-		if err := applyPage(c, keys, work); err != nil {
+		if err := applyPage(c, keys, work, func(*keyrecord.Key) {}); err != nil {
 			return err
 		}
 		reached = keys[len(keys)-1]
@@ -140,41 +174,64 @@ func ApplyNext(c *catalog.Commit) error {
 			c.Pending = catalog.PurgeKeys
 		}
 	}
-	if was := string(c.From.AppliedKey); reached != was {
-		c.Write(store.Staged, catalog.AppliedKeyName, was, reached)
-	}
+	setAppliedKey(c, reached)
 	return nil
 }
 
-// applyPage takes each key's work as its changes, or for RederiveKeys as the earliest time affected.
-func applyPage(c *catalog.Commit, keys, work []string) error {
-	touches := make([]change.Touch, len(keys))
+func setAppliedKey(c *catalog.Commit, reached string) {
+	if was := string(c.From.AppliedKey); reached != was {
+		c.Write(store.Staged, catalog.AppliedKeyName, was, reached)
+	}
+}
+
+// applyPage takes each key's work as its changes, or for RederiveKeys as the earliest time affected. It calls before
+// for each key that it then writes.
+func applyPage(c *catalog.Commit, keys, work []string, before func(*keyrecord.Key)) error {
+	if x := c.Interleaved; x.Batch != 0 { // the batch gives out ids, and schedules them, as when it was accepted
+		defer func(batch uint64, clock schema.Time) { c.Batch, c.Clock = batch, clock }(c.Batch, c.Clock)
+		c.Batch, c.Clock = x.Batch, x.RecordedAt
+	}
+	touches := make([]change.Touch, 0, len(keys))
 	var changes []timeline.Change
+	decode := func(i int) (err error) {
+		if c.Pending != catalog.RederiveKeys {
+			changes, err = timeline.DecodeChanges(changes[:0], work[i])
+			renumber(changes, c.Batch)
+		}
+		return err
+	}
 	reads := func(i int, k *keyrecord.Key) {
-		if c.Pending == catalog.RederiveKeys {
-			keyrecord.ReadForApply(c, k, nil)
-		} else if changes, err := timeline.DecodeChanges(nil, work[i]); err == nil {
+		if k.AwaitsBatch() && decode(i) == nil {
 			keyrecord.ReadForApply(c, k, changes)
 		}
 	}
-	err := keyrecord.Each(c.From, keys, reads, func(i int, k *keyrecord.Key) (err error) {
-		if c.Pending == catalog.RederiveKeys {
-			r := wire.NewReader(work[i])
-			touches[i], err = keyrecord.Apply(c, k, nil, nil)
-			touches[i].Since = schema.Time(r.Int())
-		} else {
-			changes, err = timeline.DecodeChanges(changes[:0], work[i])
-			if err == nil {
-				touches[i], err = keyrecord.Apply(c, k, changes, nil)
-			}
+	if err := keyrecord.Each(c.From, keys, reads, func(i int, k *keyrecord.Key) error {
+		if err := decode(i); err != nil || !k.AwaitsBatch() {
+			return err
 		}
+		before(k)
+		touch, err := keyrecord.Apply(c, k, changes, nil)
+		if r := wire.NewReader(work[i]); c.Pending == catalog.RederiveKeys {
+			touch.Since = schema.Time(r.Int())
+		}
+		touches = append(touches, touch)
 		return err
-	})
-	if err != nil {
+	}); err != nil || len(touches) == 0 {
 		return err
 	}
 	changelog.WritePart(c, c.Batch, c.Applied, touches)
 	return importedid.Records(nil).Write(c)
+}
+
+// renumber gives staged changes the number of their batch.
+func renumber(changes []timeline.Change, batch uint64) {
+	for i := range changes {
+		for _, n := range []*uint64{&changes[i].Batch, &changes[i].Reverted} {
+			if *n == Provisional {
+				*n = batch
+			}
+		}
+	}
 }
 
 // logDue applies a page of AddDue and AddTouch.

@@ -1,8 +1,6 @@
 package staging
 
 import (
-	"strings"
-
 	"github.com/scd/scd/engine/internal/catalog"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
@@ -56,6 +54,6 @@ func applyWrites(c *catalog.Commit, names, work []string) {
 	for i, name := range names {
 		r := wire.NewReader(work[i])
 		table, was := store.Table(r.Byte()), r.Text()
-		c.Write(table, name, was, strings.Clone(r.Rest()))
+		c.Write(table, name, was, r.Rest())
 	}
 }
