@@ -35,8 +35,7 @@ func busyWith(prefix string, producers int, timeout time.Duration) {
 		_, err := s.Get(ctx, &scdv1.GetRequest{Dimension: dimension, Key: key(-1)})
 		return err
 	}
-	s.snapshot(w.rows(0, w.keys), epoch, 0)
-	snapshot := must(s.ListBatches(ctx, &scdv1.ListBatchesRequest{Dimension: dimension})).GetBatches()[0].GetBatch()
+	snapshot := s.sendSnapshot(encodeSnapshot(w.rows(0, w.keys), epoch), w.keys, 0)
 	check(upsert(ctx, dimension))
 	check(upsert(ctx, "other"))
 

@@ -45,8 +45,8 @@ type part struct {
 func parts() []part {
 	return []part{
 		{"peers", uniform}, {"skewed", skewed}, {"latency", latency}, {"bulk", bulk}, {"calls", calls}, {"deep", deep},
-		{"files", files}, {"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"large", large},
-		{"mongodb", mongodb}, {"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived},
+		{"files", files}, {"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"erasure", erasures},
+		{"large", large}, {"mongodb", mongodb}, {"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived},
 		{"iceberg", icebergTables}, {"sources", sources},
 	}
 }

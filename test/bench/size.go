@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/testutil/snowflaketest"
@@ -22,53 +19,18 @@ func seconds(work func()) float64 {
 	return time.Since(start).Seconds()
 }
 
-// snapshots loads a million rows, and after a restart the same with one in a hundred changed.
-func snapshots() {
-	w, s := newWorkload(scaled(1_000_000), false), newService()
-	rows := w.rows(0, w.keys)
-	first := seconds(func() { s.snapshot(rows, epoch, 0) })
-	// What the first load staged must have left the disk, or its going would hide the growth.
-	s.settle()
-	before := s.stop()
-	for i := 0; i < len(rows); i += 100 {
-		rows[i].visits++
-	}
-	s.start()
-	second := seconds(func() { s.snapshot(rows, epoch.AddDate(0, 0, 1), len(rows)/100) })
-	note(measured, "first_snapshot_s", first)
-	note(measured, "second_snapshot_s", second)
-	note(targets, "second_snapshot_speed", first/second)
-	note(targets, "second_snapshot_growth_percent", 100*(s.stop()/before-1))
-}
-
-func (s *service) snapshot(rows []row, at time.Time, updates int) {
-	stream := must(s.SnapshotStream(ctx))
-	check(stream.Send(&scdv1.SnapshotStreamRequest{
-		Part: &scdv1.SnapshotRequest{Dimension: dimension, Columns: columnNames, Time: timestamppb.New(at)},
-	}))
-	for some := range slices.Chunk(rows, batchSize) {
-		part := &scdv1.SnapshotRequest{}
-		for i := range some {
-			part.Rows = append(part.Rows, &scdv1.Row{Values: some[i].change().GetValues()})
-		}
-		check(stream.Send(&scdv1.SnapshotStreamRequest{Part: part}))
-	}
-	check(stream.Send(&scdv1.SnapshotStreamRequest{Last: true}))
-	if answer := must(stream.CloseAndRecv()); answer.GetUpdated() != uint64(updates) ||
-		answer.GetAccepted() != uint64(len(rows)) {
-		here.Fatal("the snapshot's answer is ", answer)
-	}
-}
-
 // large runs the usual size and then ten times as many keys, both in 1 GiB.
 func large() {
 	usual, tenfold := sized("500k_keys_", scaled(500_000)), sized("5m_keys_", scaled(5_000_000))
 	note(targets, "tenfold_ingest_share", tenfold.ingest/usual.ingest)
+	note(targets, "tenfold_cold_ingest_share", tenfold.cold/usual.cold)
 	note(targets, "tenfold_peak_memory_of_budget", tenfold.memory/(1<<30))
 	note(targets, "tenfold_restart_s", tenfold.restart)
 	note(targets, "tenfold_ingest_share_during_full_copy", tenfold.copying/tenfold.cold)
 	note(targets, "tenfold_staged_rows_share", tenfold.staged/usual.staged)
 }
+
+const sizeClients = 4
 
 type sizeOutcome struct{ ingest, cold, copying, memory, restart, staged float64 }
 
@@ -76,20 +38,21 @@ func sized(prefix string, keys int) (o sizeOutcome) {
 	const budget = "--memory=1GiB"
 	w, s := newWorkload(keys, false), newService(budget)
 	s.loadKeys(w)
-	o.ingest = ingest(s, w.changes(scaled(1_000_000)))
+	s.settle()
+	o.ingest = ingestFrom(s, sizeClients, w.changes(scaled(1_000_000)))
 	s.end(syscall.SIGKILL)
 
 	o.restart = seconds(func() { s.start(budget) })
 	s.stop()
 
 	// Both start cold. With a destination that is new, the server also starts a full copy.
-	changes, tables := w.changes(max(keys/20, batchSize)), here.TempDir()
+	changes, tables := w.changes(scaled(250_000)), here.TempDir()
 	s.start(budget)
-	o.cold = ingest(s, changes)
+	o.cold = ingestFrom(s, sizeClients, changes)
 	s.stop()
 	changes = w.changes(len(changes))
 	s.start(budget, "--parquet", tables)
-	o.copying = ingest(s, changes)
+	o.copying = ingestFrom(s, sizeClients, changes)
 	s.end(syscall.SIGKILL)
 	// The figure means something only if this is above 0 and below 1.
 	files := must(filepath.Glob(filepath.Join(tables, dimension, "history", "*.parquet")))
