@@ -240,5 +240,7 @@ func (s *sweepPlan) undoes(k *keyrecord.Key, row *schema.Cells) (bool, error) {
 	if err != nil || !isChange {
 		return false, err
 	}
+	s.d.ViewLock.Lock() // since headers may be read
+	defer s.d.ViewLock.Unlock()
 	return tie.Undoes(&entry, s.sourceBatches.has), s.sourceBatches.err
 }

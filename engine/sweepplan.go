@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/internal/catalog"
 	"github.com/scd/scd/engine/internal/changelog"
 	"github.com/scd/scd/engine/internal/keyrecord"
+	"github.com/scd/scd/engine/internal/parallel"
 	"github.com/scd/scd/engine/internal/schedule"
 	"github.com/scd/scd/engine/internal/staging"
 	"github.com/scd/scd/engine/internal/suppression"
@@ -45,6 +47,7 @@ type sweepPlan struct {
 	// skips has the indexes of the keys that the snapshot leaves unchanged.
 	skips map[int]bool
 	size  int
+	plans []keyPlan
 	work  []byte
 }
 
@@ -234,17 +237,44 @@ func (s *sweepPlan) visitGathered() error {
 			_ = s.checkHoldsBack(k, s.rows[i])
 		})
 	}
+	if err == nil {
+		err = s.planGathered()
+	}
 	for i := 0; i < len(s.keys) && err == nil; i++ {
-		err = s.visit(&s.keys[i], s.rows[i], s.skips[i])
+		err = s.visit(&s.keys[i], &s.plans[i])
 	}
 	s.keys, s.rows, s.skips, s.size = s.keys[:0], s.rows[:0], nil, 0
 	return err
 }
 
+// A keyPlan is what the sweep does to one key.
+type keyPlan struct {
+	effect    timeline.Effect
+	changes   []timeline.Change
+	overruled bool
+}
+
+// planGathered spreads the keys over the cores.
+func (s *sweepPlan) planGathered() error {
+	s.plans = slices.Grow(s.plans[:0], len(s.keys))[:len(s.keys)]
+	s.d.ViewLock = new(sync.Mutex)
+	return parallel.Split(len(s.keys), s.engine.sizes.shareKeys, func(start, end int) (err error) {
+		for i := start; i < end; i++ {
+			s.plans[i], err = s.planKey(&s.keys[i], s.rows[i], s.skips[i])
+			if err != nil {
+				return s.keys[i].RefuseFolded(err, "the sequence")
+			}
+		}
+		return nil
+	})
+}
+
 // visit counts what the sweep does to a key, and stages its changes.
-func (s *sweepPlan) visit(k *keyrecord.Key, row *schema.Cells, skip bool) error {
-	effect, changes, err := s.planKey(k, row, skip)
-	switch a := s.answer; effect {
+func (s *sweepPlan) visit(k *keyrecord.Key, plan *keyPlan) error {
+	if plan.overruled {
+		s.answer.noteOverruled(s.d.Schema, k.Encoded)
+	}
+	switch a := s.answer; plan.effect {
 	case timeline.Inserted:
 		a.Inserted++
 	case timeline.Updated:
@@ -255,32 +285,29 @@ func (s *sweepPlan) visit(k *keyrecord.Key, row *schema.Cells, skip bool) error 
 		a.Deleted++
 	case timeline.Absent:
 	}
-	if err != nil || len(changes) == 0 {
-		return k.RefuseFolded(err, "the sequence")
+	if len(plan.changes) == 0 {
+		return nil
 	}
-	s.work = timeline.AppendChanges(s.work[:0], changes)
+	s.work = timeline.AppendChanges(s.work[:0], plan.changes)
 	return s.stage(k.Encoded, s.work, len(k.Stored))
 }
 
-func (s *sweepPlan) planKey(
-	k *keyrecord.Key, row *schema.Cells, skip bool,
-) (_ timeline.Effect, _ []timeline.Change, err error) {
+func (s *sweepPlan) planKey(k *keyrecord.Key, row *schema.Cells, skip bool) (plan keyPlan, err error) {
 	if !skip {
-		skip, err = s.undoes(k, row)
-		if skip {
-			s.answer.noteOverruled(s.d.Schema, k.Encoded)
-		}
+		plan.overruled, err = s.undoes(k, row)
+		skip = plan.overruled
 	}
 	if err == nil && !skip {
 		err = s.checkHoldsBack(k, row)
 	}
 	switch {
 	case err != nil:
-		return timeline.Absent, nil, err
 	case skip:
-		return k.Timeline().PlanSkipped(s.sweep)
+		plan.effect, plan.changes, err = k.Timeline().PlanSkipped(s.sweep)
+	default:
+		plan.effect, plan.changes, err = k.Timeline().PlanSweep(s.sweep, row)
 	}
-	return k.Timeline().PlanSweep(s.sweep, row)
+	return plan, err
 }
 
 // dropSuppressed takes the rows of erased keys out of those gathered. It converts the others to the present

@@ -108,13 +108,18 @@ func (c *call) run(work func() error) (err error) {
 	start := time.Now()
 	c.startSpan()
 	defer func() {
-		if value := recover(); value != nil {
-			err = fmt.Errorf("panic: %s\n%s", describePanic(value), debug.Stack())
-		}
 		err = c.server.statusOf(c.ctx, c.name, err)
 		c.report(err, time.Since(start))
 	}()
+	defer recoverInto(&err)
 	return work()
+}
+
+// recoverInto turns a panic into an error. It must be deferred.
+func recoverInto(err *error) {
+	if value := recover(); value != nil {
+		*err = fmt.Errorf("panic: %s\n%s", describePanic(value), debug.Stack())
+	}
 }
 
 func (c *call) serveRPC() (err error) {

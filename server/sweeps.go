@@ -1,14 +1,17 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/refusal"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
@@ -78,11 +81,24 @@ func (s *dimensionService) snapshot(
 		return nil, err
 	}
 	defer snapshot.Close()
+	// A small part is parsed while the next one is decoded. A large one is not, because the next gets its memory.
+	var adding errgroup.Group
+	defer func() { _ = adding.Wait() }()
 	for columns := []string(nil); ; {
 		if len(m.GetPart().GetColumns()) > 0 {
 			columns = m.GetPart().GetColumns()
 		}
-		if err := snapshot.Add(columns, changesOf(m.GetPart().GetRows())); err != nil {
+		rows := changesOf(m.GetPart().GetRows())
+		if err := adding.Wait(); err != nil {
+			return nil, err
+		}
+		if !m.GetLast() && isSmall(rows) {
+			named := columns
+			adding.Go(func() (err error) {
+				defer recoverInto(&err)
+				return snapshot.Add(named, rows)
+			})
+		} else if err := snapshot.Add(columns, rows); err != nil {
 			return nil, err
 		}
 		if m.GetLast() {
@@ -90,7 +106,7 @@ func (s *dimensionService) snapshot(
 		}
 		m, err = next()
 		if err != nil {
-			return nil, err
+			return nil, cmp.Or(adding.Wait(), err)
 		}
 		merged := proto.CloneOf(first)
 		proto.Merge(merged, settingsOf(m.GetPart()))
@@ -112,6 +128,19 @@ func (s *dimensionService) snapshot(
 		Inserted: uint64(r.Inserted), Updated: uint64(r.Updated), Unchanged: uint64(r.Unchanged), Deleted: uint64(r.Deleted),
 		Suppressed: uint64(r.Suppressed), Overruled: overruledOf(&r), Scheduled: uint64(r.Scheduled),
 	}, nil
+}
+
+// isSmall reports whether rows take at most a few megabytes.
+func isSmall(rows []change.Change) bool {
+	const cellBytes = 150
+	size := 0
+	for i := range rows {
+		size += cellBytes * (1 + len(rows[i].Values))
+		for j := range rows[i].Values {
+			size += len(rows[i].Values[j].Value.Text)
+		}
+	}
+	return size < 4<<20
 }
 
 // settingsOf returns a part without its columns and rows.

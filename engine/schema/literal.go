@@ -103,6 +103,11 @@ func (t Type) parseNumeric(l Literal) (Value, error) {
 		return floatValue(l.Float), nil
 	}
 	text := l.numberText()
+	if t.Kind == Decimal {
+		if plain, ok := t.plainDecimal(text); ok {
+			return makeValue(Decimal, plain), nil
+		}
+	}
 	n, ok := parseNumber(text)
 	switch {
 	case t.Kind == Float:
@@ -123,6 +128,22 @@ func (t Type) parseNumeric(l Literal) (Value, error) {
 		return "", fmt.Errorf("has more digits before the point than %s holds", t)
 	}
 	return makeValue(Decimal, n.plain()), nil
+}
+
+// plainDecimal is a short cut for the usual decimal that fits: one like 12.50, with no sign and no leading zero.
+func (t Type) plainDecimal(text string) (plain string, ok bool) {
+	whole := len(text)
+	for i := range len(text) {
+		if c := text[i]; c == '.' && whole == len(text) {
+			whole = i
+		} else if c < '0' || c > '9' {
+			return "", false
+		}
+	}
+	if whole < len(text) {
+		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	}
+	return text, whole > 0 && text[0] != '0' && whole <= t.Precision-t.Scale && len(text)-whole-1 <= t.Scale
 }
 
 func (t Type) parseFloat(text string, n number, isNumber bool) (Value, error) {

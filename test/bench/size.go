@@ -48,6 +48,7 @@ func sized(prefix string, keys int) (o sizeOutcome) {
 	// Both start cold. With a destination that is new, the server also starts a full copy.
 	changes, tables := w.changes(scaled(250_000)), here.TempDir()
 	s.start(budget)
+	s.settle() // Badger may have compactions left, and those fill no cache
 	o.cold = ingestFrom(s, sizeClients, changes)
 	s.stop()
 	changes = w.changes(len(changes))
