@@ -4,9 +4,11 @@ package main
 
 import (
 	"bufio"
+	"fmt"
 	"log"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -74,28 +76,55 @@ func (s sharedService) stop() (bytes float64) {
 	return must(s.database.Size(ctx))
 }
 
-// ceiling writes to one dimension as hard as it can, through three servers.
+// ceiling writes as hard as it can: to one dimension through one server and through three, and to three dimensions
+// through a server each.
 func ceiling() {
-	first, w := onMongoDB(), newWorkload(scaled(50_000), false)
+	first, w := onMongoDB(), newWorkload(scaled(20_000), false)
 	servers := []*service{
 		first.service, newService("--store", first.database.URL()), newService("--store", first.database.URL()),
 	}
-	first.load(w.rows(0, w.keys))
-	through := func(client int) *service { return servers[client%len(servers)] }
-	note(measured, "mongodb_ceiling_batches_per_s",
-		inBatches(2*len(servers), w.changes(scaled(100_000)), func(client int, some []row) { through(client).batch(some) }))
-	singles := w.changes(scaled(20_000))
-	measure(clients*len(servers), len(singles), func(client, i int) {
-		through(client).single(client, &singles[i])
-	}).note("mongodb_ceiling_singles")
-
+	names := []string{dimension, "second", "third"}
+	for i, name := range names {
+		servers[i].define(name)
+		inBatches(2, w.rows(0, w.keys), func(_ int, some []row) { servers[i].batchTo(name, some) })
+	}
+	for _, layout := range []struct {
+		name                string
+		servers, dimensions int
+	}{{"1_server", 1, 1}, {"3_servers", 3, 1}, {"3_dimensions", 3, 3}} {
+		name := "mongodb_" + layout.name
+		write := func(client int, changes []row) {
+			servers[client%layout.servers].batchTo(names[client%layout.dimensions], changes)
+		}
+		changes := w.changes(scaled(60_000))
+		note(measured, name+"_batches_busy_cores", busyCores(func() {
+			note(measured, name+"_batches_per_s", inBatches(6, changes, write))
+		}))
+		// A client for each server leaves the cores some room, so this shows who waits for whom.
+		changes = w.changes(scaled(10_000) / 20)
+		note(measured, name+"_lone_changes_busy_cores", busyCores(func() {
+			measure(layout.servers, len(changes), func(client, i int) {
+				write(client, changes[i:i+1])
+			}).note(name + "_lone_changes")
+		}))
+	}
 	var found digest
-	lone, probes := w.changes(len(singles)/50), w.probes(len(singles)/50)
-	measure(1, len(lone), func(client, i int) { first.single(client, &lone[i]) }).noteLatency("mongodb_lone_change")
+	probes := w.probes(scaled(20_000) / 50)
 	measure(1, len(probes), func(client, i int) {
 		first.lookup(client, probes[i], &found)
 	}).noteLatency("mongodb_lone_lookup")
 	for _, s := range servers {
 		s.end(syscall.SIGTERM)
 	}
+}
+
+// busyCores returns how many of the machine's cores were in use during work, on average.
+func busyCores(work func()) float64 {
+	idle := func() (seconds float64) {
+		must(fmt.Sscan(string(must(os.ReadFile("/proc/uptime"))), new(float64), &seconds))
+		return seconds
+	}
+	before := idle()
+	took := seconds(work)
+	return float64(runtime.NumCPU()) - (idle()-before)/took
 }

@@ -12,7 +12,7 @@ import (
 // Split calls work on consecutive ranges that together cover [0, count), at most one range for
 // each core and each of at least grain items. It returns the first range's error that is not nil.
 func Split(count, grain int, work func(start, end int) error) error {
-	shares := min(runtime.GOMAXPROCS(0), count/grain)
+	shares := min(runtime.GOMAXPROCS(0), runtime.NumCPU(), count/grain)
 	if shares <= 1 {
 		return work(0, count)
 	}

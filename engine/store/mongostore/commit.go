@@ -153,7 +153,9 @@ func (s *Store) Commit(ctx context.Context, c store.Commit) error {
 		}
 		return t.attempt(limited, s, session)
 	})
-	if ours, ok := errors.AsType[*backoff.PermanentError](err); ok {
+	if err == nil {
+		s.cache.follow(&c)
+	} else if ours, ok := errors.AsType[*backoff.PermanentError](err); ok {
 		return ours.Err
 	}
 	tooSlow := hasLabel(err, labelAborted) && late() && len(c.Writes) >= largeCommit && !isOutage(own, err)

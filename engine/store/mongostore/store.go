@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"github.com/VictoriaMetrics/fastcache"
 	"go.mongodb.org/mongo-driver/v2/event"
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
@@ -41,6 +42,8 @@ type Options struct {
 	Log *slog.Logger
 	// MustExist refuses a database that holds no store yet.
 	MustExist bool
+	// CacheBytes is the size of the cache of heads, which lies outside Go's heap. With 0 there is none.
+	CacheBytes int
 
 	monitor       *event.CommandMonitor
 	commitTimeout time.Duration
@@ -55,6 +58,7 @@ type Store struct {
 	// The majority's own time would save the wait, but just after an election it may be behind an acknowledged commit.
 	clock  *mongo.Collection
 	header header
+	cache  cache
 
 	snapshots group.Queue[*snapshotRequest]
 	// sessions has the MongoDB sessions that no commit is using.
@@ -94,6 +98,9 @@ func Open(ctx context.Context, url string, o Options) (*Store, error) {
 	}
 	if err == nil && found.Format < store.Format {
 		err = s.raiseFormat(ctx)
+	}
+	if err == nil && o.CacheBytes > 0 {
+		s.cache.values, s.cache.byName = fastcache.New(o.CacheBytes), map[string]cached{}
 	}
 	if err == nil {
 		err = s.presence.start(ctx)
@@ -198,6 +205,9 @@ func (s *Store) Close() error {
 		return nil
 	}
 	s.users.Wait()
+	if s.cache.values != nil {
+		s.cache.values.Reset()
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	s.presence.stop(ctx)

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
+	"go.mongodb.org/mongo-driver/v2/event"
 
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/testutil/mongotest"
@@ -94,6 +96,48 @@ func TestAReadThroughAnotherRouterSeesEveryCommit(t *testing.T) {
 			t.Fatalf("wrote %s, read %s (%v)", value, was, err)
 		}
 	}
+}
+
+func TestCachedHeadsServeOnlyAViewOfTheSameCommit(t *testing.T) {
+	d, c := newDatabase(t), counter{name: "g"}
+	var finds atomic.Int64
+	monitor := &event.CommandMonitor{Started: func(_ context.Context, e *event.CommandStartedEvent) {
+		if collection, _ := e.Command.Lookup("find").StringValueOK(); collection == "records" {
+			finds.Add(1)
+		}
+	}}
+	own, other := open(t, d.Through(0), Options{CacheBytes: 1, monitor: monitor}), open(t, d.Through(1), Options{})
+	view := func() store.View {
+		v, err := own.View(t.Context())
+		must(t, err)
+		t.Cleanup(v.Close)
+		_, err = v.Get(t.Context(), catalogSpace, c.name)
+		must(t, err)
+		return v
+	}
+	expect := func(v store.View, want string, wantFinds int64) {
+		t.Helper()
+		finds.Store(0)
+		if got, err := v.Get(t.Context(), heads, "k"); err != nil || got[0] != want || finds.Load() != wantFinds {
+			t.Fatal(got, err, finds.Load())
+		}
+	}
+	write := func(s *Store, name, was, value string) {
+		must(t, s.Commit(t.Context(), c.next(store.Write{Space: heads, Name: name, Was: was, Value: value})))
+	}
+	write(own, "k", "", "1")
+	older := view()
+	expect(older, "1", 0)
+	write(own, "k", "1", "2")
+	expect(older, "1", 1)
+	expect(view(), "2", 0)
+	write(other, "k", "2", "3")
+	expect(view(), "3", 1)
+	write(own, "another", "", "1")
+	expect(view(), "3", 1)
+	expect(view(), "3", 0)
+	write(own, "k", "3", "")
+	expect(view(), "", 1)
 }
 
 func TestARecordMayBeLargerThanADocument(t *testing.T) {

@@ -24,6 +24,8 @@ type view struct {
 	opened   time.Time
 	// scanned has the store's own records that scans have met. The engine asks for each of them next.
 	scanned map[string]string
+	// catalog has the records of that table which Get has returned, by name.
+	catalog map[string]string
 }
 
 // View implements store.Store.
@@ -31,7 +33,7 @@ func (s *Store) View(ctx context.Context) (store.View, error) {
 	if err := s.use(); err != nil {
 		return nil, err
 	}
-	v := &view{store: s, scanned: map[string]string{}}
+	v := &view{store: s, scanned: map[string]string{}, catalog: map[string]string{}}
 	if err := v.open(ctx); err != nil {
 		s.users.Done()
 		return nil, err
@@ -153,22 +155,29 @@ func split[T any](items []T, most int, size func(T) int) iter.Seq[[]T] {
 }
 
 func (v *view) Get(ctx context.Context, space store.Space, names ...string) ([]string, error) {
-	if space != (store.Space{Table: store.Catalog}) || len(names) != 1 {
+	if space != catalogSpace || len(names) != 1 {
 		return v.get(ctx, space, names)
 	}
-	return v.snapshot.share(ctx, names[0], func() ([]string, error) { return v.get(ctx, space, names) })
+	values, err := v.snapshot.share(ctx, names[0], func() ([]string, error) { return v.get(ctx, space, names) })
+	if err == nil {
+		v.catalog[names[0]] = values[0]
+	}
+	return values, err
 }
 
 func (v *view) get(ctx context.Context, space store.Space, names []string) ([]string, error) {
 	c, ids, found := v.store.collectionOf(space), make([]string, len(names)), map[string]string{}
-	var wanted []string
 	for i, name := range names {
 		ids[i] = idOf(space, name)
 		found[ids[i]] = v.scanned[ids[i]]
-		if found[ids[i]] == "" {
-			wanted = append(wanted, ids[i])
-		}
 	}
+	cache := &v.store.cache
+	cache.with(space, v.catalog, func(e *cached) {
+		for i, name := range names {
+			found[ids[i]] = string(cache.values.Get(nil, e.key(name)))
+		}
+	})
+	wanted := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return found[id] != "" })
 	for some := range split(wanted, namesInGet, func(id string) int { return len(id) }) {
 		documents, _, err := v.query(ctx, 0, func(ctx context.Context) (*mongo.Cursor, error) {
 			return c.Find(ctx, bson.M{"_id": bson.M{"$in": some}}, options.Find().SetBatchSize(namesInGet+1))
@@ -184,6 +193,14 @@ func (v *view) get(ctx context.Context, space store.Space, names []string) ([]st
 	for i, id := range ids {
 		values[i] = found[id]
 	}
+	slices.Sort(wanted)
+	cache.with(space, v.catalog, func(e *cached) {
+		for i, id := range ids {
+			if _, fetched := slices.BinarySearch(wanted, id); fetched {
+				cache.set(e, names[i], values[i])
+			}
+		}
+	})
 	return values, nil
 }
 
@@ -234,7 +251,7 @@ func (v *view) writeOf(ctx context.Context, c *mongo.Collection, d *document) (w
 	if err == nil {
 		w.Value, err = v.valueOf(ctx, c, d)
 	}
-	if err == nil && w.Space == (store.Space{Table: store.Catalog}) {
+	if err == nil && w.Space == catalogSpace {
 		v.scanned[d.ID] = w.Value
 	}
 	return w, err

@@ -36,7 +36,8 @@ func (p Place) Open(t testing.TB, log *slog.Logger) (s store.Store) {
 	if p.URL == "" {
 		s, err = badgerstore.Open(p.Dir, badgerstore.Options{Log: log})
 	} else {
-		s, err = mongostore.Open(context.WithoutCancel(t.Context()), p.URL, mongostore.Options{Log: log})
+		options := mongostore.Options{Log: log, CacheBytes: 32 << 20}
+		s, err = mongostore.Open(context.WithoutCancel(t.Context()), p.URL, options)
 	}
 	if err != nil {
 		t.Fatal(err)

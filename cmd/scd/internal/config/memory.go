@@ -40,9 +40,6 @@ func (c *Config) applyMemoryBudget() (badgerstore.Options, error) {
 	// If SQL may take more than a quarter, the store makes room.
 	sized := min(c.MemoryBytes, (c.MemoryBytes-c.queryBytes)*4/3)
 	options := badgerstore.Options{CacheBytes: int(sized / 4), HeapBytes: int(sized / 3)}
-	if c.Store != "" { // the MongoDB store has no cache in this process
-		options.CacheBytes = 0
-	}
 	if os.Getenv("GOMEMLIMIT") == "" {
 		c.heapLimit = c.MemoryBytes - sized/10 - int64(options.CacheBytes)
 		debug.SetMemoryLimit(c.heapLimit)

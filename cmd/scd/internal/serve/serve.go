@@ -12,6 +12,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -57,6 +58,7 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	}
 	options.Scrub = time.Duration(min(scrub, math.MaxInt64/1000)) * time.Microsecond
 	s := Service{log: options.Log}
+	leaveThreadsForReaders()
 	scratch, release, err := claimScratch(c)
 	if err != nil {
 		return err
@@ -140,6 +142,15 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	}
 	s.log.InfoContext(ctx, "serving", append(addresses, "data", c.Data)...)
 	return s.run(ctx)
+}
+
+// leaveThreadsForReaders lets Go run more threads than there are cores. While all its threads are busy with batches, Go
+// looks at the network only every 10 ms. With a thread to spare, the kernel runs a small request as soon as it arrives.
+// Under a container's CPU limit, further threads would only use up its quota sooner.
+func leaveThreadsForReaders() {
+	if cores := runtime.NumCPU(); os.Getenv("GOMAXPROCS") == "" && runtime.GOMAXPROCS(0) == cores {
+		runtime.GOMAXPROCS(cores + 2)
+	}
 }
 
 // startDeriver returns once the derived dimensions have followed the erasures that they missed. Refreshes go on after

@@ -45,7 +45,7 @@ func openStore(ctx context.Context, c *config.Config, o badgerstore.Options) (st
 		o.Log.WarnContext(ctx, "the store in the data folder is not used: `scd backup` and `scd restore --store` move it",
 			"data", c.Data)
 	}
-	return mongostore.Open(ctx, c.Store, mongostore.Options{Log: o.Log})
+	return mongostore.Open(ctx, c.Store, mongostore.Options{Log: o.Log, CacheBytes: o.CacheBytes})
 }
 
 // claimScratch returns a scratch folder that no other process uses. Servers with a MongoDB store may share a data
