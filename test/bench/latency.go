@@ -23,8 +23,8 @@ import (
 // They come from a process of their own, which the load's garbage and goroutines cannot delay.
 func latency() {
 	for range *rounds {
-		theirs := latencies("postgres", newPostgres(), rate{})
-		ours := latencies("scd", newService(), theirs.ingest)
+		theirs := latencies("postgres", newPostgres(), 0)
+		ours := latencies("scd", newService(), theirs.ingest.perSecond)
 		if ours.ingest.perSecond < 0.95*theirs.ingest.perSecond && *scale >= 1 {
 			here.Fatal("scd has not kept up with PostgreSQL's rate")
 		}
@@ -43,25 +43,17 @@ type latencyOutcome struct {
 }
 
 // latencies ingests at a given rate, or if that is zero at the side's best.
-func latencies(side string, s server, pace rate) (o latencyOutcome) {
+func latencies(side string, s server, pace float64) (o latencyOutcome) {
 	w, count := newWorkload(scaled(500_000), false), scaled(500_000)
 	s.load(w.rows(0, w.keys))
 	calls := func(writes bool, meanwhile func()) timing {
 		return schedule{Address: s.address(), Writes: writes, Keys: w.keys, Made: w.made}.runDuring(meanwhile)
 	}
-	ingestOnce := func(clients, items int) (perSecond float64) {
-		changes := w.changes(items)
-		if items < count { // a trial
-			return ingestFrom(s, clients, changes)
-		}
-		o.readsUnderIngest = calls(false, func() { perSecond = ingestPaced(s, clients, pace.perSecond, changes) })
-		return perSecond
-	}
-	if pace.clients == 0 {
-		o.ingest = atBest(batchClients, count, ingestOnce)
-	} else {
-		o.ingest = rate{ingestOnce(pace.clients, count), pace.clients}
-	}
+	o.ingest.clients = bestOf(batchClients, count, func(clients, items int) float64 {
+		return ingestFrom(s, clients, w.changes(items))
+	})
+	changes := w.changes(count)
+	o.readsUnderIngest = calls(false, func() { o.ingest.perSecond = ingestPaced(s, o.ingest.clients, pace, changes) })
 	s.settle()
 	quiet := func() { time.Sleep(time.Duration(scaled(3000)) * time.Second / callsPerSecond) }
 	o.reads, o.writes = calls(false, quiet), calls(true, quiet)

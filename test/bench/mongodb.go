@@ -29,9 +29,7 @@ func mongodb() {
 		defer stop()
 	}
 	const share = 0.1
-	badger := run(newService(), false, share)
-	shared := run(onMongoDB(), false, share)
-	checkAgreement(shared.answers, badger.answers)
+	badger, shared := run(newService(), onMongoDB(), false, share)
 	badger.note("badger")
 	shared.note("mongodb")
 	note(targets, "mongodb_batch_ingest_of_badger", shared.batchIngest.perSecond/badger.batchIngest.perSecond)
@@ -70,6 +68,9 @@ func onMongoDB() sharedService {
 	database := must(mongotest.NewDatabase(ctx))
 	return sharedService{newService("--store", database.URL()), database}
 }
+
+// resume pauses nothing, since a server that stalls is taken for dead.
+func (sharedService) resume() (pause func()) { return func() {} }
 
 func (s sharedService) stop() (bytes float64) {
 	s.end(syscall.SIGTERM)

@@ -33,14 +33,15 @@ type server interface {
 	lookups(client int, probes []probe, found *digest)
 	// address is what dial takes.
 	address() string
+	// resume lets a side run that is paused between its turns, until pause.
+	resume() (pause func())
 	kill()
 }
 
-// An outcome is a side's rates per second, its size, and a digest of all that it answered.
+// An outcome is a side's rates and its size.
 type outcome struct {
 	batchIngest, singleIngest, asOf, batchAsOf rate
 	bytes                                      float64
-	answers                                    string
 }
 
 // A rate is items per second, from the number of clients that suits the side.
@@ -57,16 +58,15 @@ var (
 
 const maxClients = 128
 
-// atBest tries each number of clients on a fiftieth of the items, and then runs all with the best. work returns the
-// rate of so many new items. The trials go up and then down, so that a drift favours no number.
-func atBest(options []int, items int, work func(clients, items int) float64) rate {
+// bestOf tries each number of clients on a fiftieth of the items. work returns the rate of so many new items. The trials
+// go up and then down, so that a drift favours no number.
+func bestOf(options []int, items int, work func(clients, items int) float64) int {
 	sums := make([]float64, len(options))
 	for turn := range 2 * len(options) {
 		i := min(turn, 2*len(options)-1-turn)
 		sums[i] += work(options[i], max(1, items/50/batchSize)*batchSize)
 	}
-	best := options[slices.Index(sums, slices.Max(sums))]
-	return rate{work(best, items), best}
+	return options[slices.Index(sums, slices.Max(sums))]
 }
 
 func ingest(s side, changes []row) float64 {
@@ -93,32 +93,102 @@ func ingestFrom(s server, clients int, changes []row) float64 {
 	}).perSecond
 }
 
-// run takes a share of the workload. It makes each phase's input just before it, so that the client's heap stays small.
-func run(s server, skewed bool, share float64) (o outcome) {
+// A runner is a server on its way through the workload.
+type runner struct {
+	server
+	*workload
+	found digest
+	outcome
+}
+
+// A phase makes its input, and returns the work to time. That returns the items per second.
+type phase func(r *runner, clients, items int) (work func() float64)
+
+func batchIngest(r *runner, clients, items int) func() float64 {
+	changes := r.changes(items)
+	return func() float64 { return ingestFrom(r, clients, changes) }
+}
+
+func singleIngest(r *runner, clients, items int) func() float64 {
+	changes := r.changes(items)
+	return func() float64 {
+		return measure(clients, items, func(client, i int) { r.single(client, &changes[i]) }).perSecond
+	}
+}
+
+func asOf(r *runner, clients, items int) func() float64 {
+	probes := r.probes(items)
+	return func() float64 {
+		return measure(clients, items, func(client, i int) { r.lookup(client, probes[i], &r.found) }).perSecond
+	}
+}
+
+func batchAsOf(r *runner, clients, items int) func() float64 {
+	probes := r.probes(items)
+	return func() float64 {
+		return inBatches(clients, probes, func(client int, some []probe) { r.lookups(client, some, &r.found) })
+	}
+}
+
+// turns is how often each side has the machine in a phase.
+const turns = 8
+
+// inTurns runs a phase on each side, with the number of clients that suits it. The machine's speed drifts from minute
+// to minute, so the sides take turns. scd is paused outside its own, so that it does its upkeep on its own time.
+func inTurns(runners []*runner, options []int, items int, p phase) []rate {
+	timed := func(r *runner, clients, items int) float64 {
+		work := p(r, clients, items)
+		defer r.resume()()
+		return work()
+	}
+	rates, took := make([]rate, len(runners)), make([]float64, len(runners))
+	for i, r := range runners {
+		rates[i].clients = bestOf(options, items, func(clients, items int) float64 { return timed(r, clients, items) })
+	}
+	items = max(1, items/turns/batchSize) * batchSize
+	for turn := range turns * len(runners) {
+		i := (turn + turn/len(runners)) % len(runners)
+		took[i] += float64(items) / timed(runners[i], rates[i].clients, items)
+	}
+	for i := range rates {
+		rates[i].perSecond = float64(turns*items) / took[i]
+	}
+	return rates
+}
+
+// run takes two sides through a share of the workload, and fails unless they agree.
+func run(first, second server, skewed bool, share float64) (_, _ outcome) {
 	sized := func(n float64) int { return scaled(int(n * share)) }
-	w := newWorkload(sized(500_000), skewed)
-	s.load(w.rows(0, w.keys))
-	o.batchIngest = atBest(batchClients, sized(1_000_000), func(clients, count int) float64 {
-		return ingestFrom(s, clients, w.changes(count))
-	})
-	s.settle()
-	o.singleIngest = atBest(callClients, sized(50_000), func(clients, count int) float64 {
-		changes := w.changes(count)
-		return measure(clients, count, func(client, i int) { s.single(client, &changes[i]) }).perSecond
-	})
-	s.settle()
-	var found digest
-	o.asOf = atBest(callClients, sized(200_000), func(clients, count int) float64 {
-		probes := w.probes(count)
-		return measure(clients, count, func(client, i int) { s.lookup(client, probes[i], &found) }).perSecond
-	})
-	o.batchAsOf = atBest(batchClients, sized(1_000_000), func(clients, count int) float64 {
-		return inBatches(clients, w.probes(count), func(client int, some []probe) { s.lookups(client, some, &found) })
-	})
-	o.answers, o.bytes = answersOf(s, w, &found), s.stop()
+	a := &runner{server: first, workload: newWorkload(sized(500_000), skewed)}
+	b := &runner{server: second, workload: newWorkload(a.keys, skewed)}
+	both := []*runner{a, b}
+	each := func(work func(*runner)) {
+		for _, r := range both {
+			pause := r.resume()
+			work(r)
+			pause()
+		}
+	}
+	each(func(r *runner) { r.load(r.rows(0, r.keys)) })
+	rates := inTurns(both, batchClients, sized(1_000_000), batchIngest)
+	a.batchIngest, b.batchIngest = rates[0], rates[1]
+	each((*runner).settle)
+	rates = inTurns(both, callClients, sized(50_000), singleIngest)
+	a.singleIngest, b.singleIngest = rates[0], rates[1]
+	each((*runner).settle)
+	rates = inTurns(both, callClients, sized(200_000), asOf)
+	a.asOf, b.asOf = rates[0], rates[1]
+	rates = inTurns(both, batchClients, sized(1_000_000), batchAsOf)
+	a.batchAsOf, b.batchAsOf = rates[0], rates[1]
+	var answers []string
+	for _, r := range both {
+		r.resume()
+		answers, r.bytes = append(answers, answersOf(r, r.workload, &r.found)), r.stop()
+	}
+	checkAgreement(answers[0], answers[1])
 	here.clean()
-	syscall.Sync() // so that the next side does not pay for this one's writes
-	return o
+	syscall.Sync() // so that the next round does not pay for this one's writes
+	return a.outcome, b.outcome
 }
 
 // answersOf describes all that a side holds and has answered.
@@ -165,18 +235,10 @@ func bulk() {
 }
 
 func compare(prefix string, skewed bool) {
-	names := []string{"scd", "postgres"}
-	starts := []func() server{func() server { return newService() }, func() server { return newPostgres() }}
-	for round := range *rounds {
-		var both [2]outcome
-		for turn := range both {
-			i := (round + turn) % len(both)
-			log.Printf("round %d: %s", round+1, names[i])
-			both[i] = run(starts[i](), skewed, 1)
-			both[i].note(prefix + names[i])
-		}
-		ours, theirs := both[0], both[1]
-		checkAgreement(ours.answers, theirs.answers)
+	for range *rounds {
+		ours, theirs := run(newService(), newPostgres(), skewed, 1)
+		ours.note(prefix + "scd")
+		theirs.note(prefix + "postgres")
 		note(ratios, prefix+"batch_ingest", ours.batchIngest.perSecond/theirs.batchIngest.perSecond)
 		note(ratios, prefix+"single_ingest", ours.singleIngest.perSecond/theirs.singleIngest.perSecond)
 		note(ratios, prefix+"as_of", ours.asOf.perSecond/theirs.asOf.perSecond)

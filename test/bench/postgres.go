@@ -64,6 +64,9 @@ func dialPostgres(url string, clients int) *postgres {
 
 func (p *postgres) address() string { return p.server.URL("postgres") }
 
+// resume pauses nothing, so PostgreSQL may do its upkeep on the other side's time.
+func (*postgres) resume() (pause func()) { return func() {} }
+
 func (p *postgres) kill() { p.server.StopImmediately() }
 
 // stop returns the size of the tables and their indexes once they are rewritten, without the write-ahead log.

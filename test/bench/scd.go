@@ -88,6 +88,11 @@ func (s *service) dial(address string) {
 
 func (s *service) address() string { return s.conn.Target() }
 
+func (s *service) resume() (pause func()) {
+	check(s.cmd.Process.Signal(syscall.SIGCONT))
+	return func() { check(s.cmd.Process.Signal(syscall.SIGSTOP)) }
+}
+
 func (s *service) kill() { s.end(syscall.SIGKILL) }
 
 func (s *service) end(signal syscall.Signal) {
@@ -246,6 +251,7 @@ func (s *service) settle() {
 		}
 		was = now
 	}
+	syscall.Sync()
 }
 
 // ticks returns the server's processor time so far, in hundredths of a second.
