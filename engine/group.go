@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"encoding/binary"
 	"slices"
 	"strings"
 	"sync"
@@ -298,19 +299,30 @@ func (g *upsertGroup) count(p timeline.Position, class timeline.Class) {
 
 // byKey returns the keys in order, and each key's changes in order of arrival.
 func byKey(changes []change.Parsed) (keys []string, runs [][]timeline.Change) {
-	order := make([]int, len(changes))
-	for i := range order {
-		order[i] = i
+	// Most keys differ in their first eight bytes, which then spare the sort from following a pointer.
+	type place struct {
+		start uint64
+		index int
 	}
-	slices.SortFunc(order, func(a, b int) int {
-		return cmp.Or(strings.Compare(string(changes[a].Key), string(changes[b].Key)), a-b)
+	order := make([]place, len(changes))
+	for i := range order {
+		var start [8]byte
+		copy(start[:], changes[i].Key)
+		order[i] = place{binary.BigEndian.Uint64(start[:]), i}
+	}
+	slices.SortFunc(order, func(a, b place) int {
+		if a.start != b.start {
+			return cmp.Compare(a.start, b.start)
+		}
+		return cmp.Or(strings.Compare(string(changes[a.index].Key), string(changes[b.index].Key)), a.index-b.index)
 	})
 	keys, runs = make([]string, 0, len(changes)), make([][]timeline.Change, 0, len(changes))
 	sorted, start := make([]timeline.Change, len(changes)), 0
 	for i, at := range order {
-		sorted[i] = changes[at].Change
-		if i+1 == len(order) || changes[order[i+1]].Key != changes[at].Key {
-			keys, runs = append(keys, string(changes[at].Key)), append(runs, sorted[start:i+1])
+		c := &changes[at.index]
+		sorted[i] = c.Change
+		if i+1 == len(order) || order[i+1].start != at.start || changes[order[i+1].index].Key != c.Key {
+			keys, runs = append(keys, string(c.Key)), append(runs, sorted[start:i+1])
 			start = i + 1
 		}
 	}

@@ -46,6 +46,7 @@ type latencyOutcome struct {
 func latencies(side string, s server, pace float64) (o latencyOutcome) {
 	w, count := newWorkload(scaled(500_000), false), scaled(500_000)
 	s.load(w.rows(0, w.keys))
+	s.settle()
 	calls := func(writes bool, meanwhile func()) timing {
 		return schedule{Address: s.address(), Writes: writes, Keys: w.keys, Made: w.made}.runDuring(meanwhile)
 	}

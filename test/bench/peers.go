@@ -170,6 +170,7 @@ func run(first, second server, skewed bool, share float64) (_, _ outcome) {
 		}
 	}
 	each(func(r *runner) { r.load(r.rows(0, r.keys)) })
+	each((*runner).settle)
 	rates := inTurns(both, batchClients, sized(1_000_000), batchIngest)
 	a.batchIngest, b.batchIngest = rates[0], rates[1]
 	each((*runner).settle)

@@ -119,8 +119,10 @@ func (a *arena) startBlock(size int) {
 	a.blocks[number], a.inUse, a.bytes = &block{data: make([]byte, size)}, append(a.inUse, number), a.bytes+size
 }
 
-// retireOldest copies the oldest block's live entries to the end, and calls moved for each. No view may be at ts yet.
-func (a *arena) retireOldest(ts uint64, moved func(e entry, from, to address)) {
+type move struct{ from, to address }
+
+// retireOldest copies the oldest block's live entries to the end. No view may be at ts yet.
+func (a *arena) retireOldest(ts uint64) (moves []move) {
 	number := a.inUse[0]
 	a.inUse = a.inUse[1:]
 	b := a.blocks[number]
@@ -130,12 +132,13 @@ func (a *arena) retireOldest(ts uint64, moved func(e entry, from, to address)) {
 		if e.space() != replacedMark {
 			to := a.allocate(size)
 			copy(a.at(to), e[:size])
-			moved(e, address(number<<offsetBits|uint32(offset/alignment)), to)
+			moves = append(moves, move{address(number<<offsetBits | uint32(offset/alignment)), to})
 		}
 		offset += size
 	}
 	a.retired = append(a.retired, retiredBlock{number, ts})
 	a.bytes, a.retiredBytes = a.bytes-len(b.data), a.retiredBytes+len(b.data)
+	return moves
 }
 
 // release frees the blocks that no view from ts on can reach. Their memory is never used again, because the values

@@ -35,12 +35,11 @@ func newCache(bytes int) *cache { return &cache{values: fastcache.New(bytes)} }
 
 // get returns the value under key, unless it was written after ts.
 func (c *cache) get(key []byte, ts uint64) (string, bool) {
-	var buffer [1024]byte
-	b := c.values.Get(buffer[:0], key)
+	b := c.values.Get(nil, key)
 	if len(b) == 0 || binary.LittleEndian.Uint64(b) > ts {
 		return "", false
 	}
-	return string(b[8:]), true
+	return stringOf(b[8:]), true
 }
 
 // offer caches what a view at viewTS found in Badger. written is 0 if it is not known.

@@ -109,6 +109,9 @@ func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
 	if err := parallel.Split(len(writes), memoryGrain, func(start, end int) error {
 		var share digest
 		for i, w := range writes[start:end] {
+			if i%prefetchAtOnce == 0 {
+				s.active.prefetchFor(writes[start+i : end])
+			}
 			share.replace(w.Space, w.Name, w.Was, w.Value)
 			pending[start+i] = w.Was != "" && s.active.latest(w.Space, w.Name) != nil
 		}

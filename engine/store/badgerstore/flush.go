@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/atomicfile"
+	"github.com/scd/scd/internal/wait"
 	"github.com/scd/scd/internal/wire"
 )
 
@@ -58,6 +60,24 @@ func (s *Store) throttle(ctx context.Context, size int) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
+	}
+}
+
+// idleAfter is how long there must have been no commit.
+const idleAfter = 500 * time.Millisecond
+
+// runIdleFlusher flushes a memtable that is well filled once the writes have paused. The next burst then finds room, and
+// a restart has little to replay.
+func (s *Store) runIdleFlusher(ctx context.Context) {
+	for seen := uint64(0); wait.Sleep(ctx, idleAfter); {
+		s.mu.Lock()
+		isIdle := seen == s.visible
+		seen = s.visible
+		s.mu.Unlock()
+		if isIdle && s.pacer.fill.Load() >= int64(s.limits.idleBytes) && s.Health().Writes == nil {
+			s.awaitFlush()
+			_ = s.asWriter(func() { _ = s.flush() }) // the next commit finds out
+		}
 	}
 }
 
@@ -144,7 +164,7 @@ func (s *Store) writeMemtable(m *memtable) error {
 	for space := range m.spaces {
 		names := nameRuns(m.runs(nil, space, "", ""))
 		for name, ok := names.next(); ok; name, ok = names.next() {
-			e, key := m.latest(space, name), recordKey(space, name)
+			e, key := m.latest(space, name), appendRecordKey(out.room(spaceLength+len(name)), space, name)
 			if e.value() != "" || e.ts() > m.purged[store.Write{Space: space, Name: name}] {
 				out.put(key, e.value(), e.longest())
 			}

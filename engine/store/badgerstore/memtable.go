@@ -61,8 +61,25 @@ func (m *memtable) space(space store.Space) *memSpace {
 
 // add records writes that views see from ts on.
 func (m *memtable) add(ts uint64, writes []*store.Write) {
-	for _, w := range writes {
+	for i, w := range writes {
+		if i%prefetchAtOnce == 0 {
+			m.prefetchFor(writes[i:])
+		}
 		m.put(ts, w.Space, w.Name, w.Value, len(w.Was))
+	}
+}
+
+// prefetchFor is for the writer, before it looks up the first few of some writes.
+func (m *memtable) prefetchFor(writes []*store.Write) {
+	if len(writes) < prefetchAtOnce {
+		return
+	}
+	var hashes [prefetchAtOnce]uint32
+	for i, w := range writes[:prefetchAtOnce] {
+		hashes[i] = hashOf(w.Name)
+	}
+	if ms := m.spaces[writes[0].Space]; ms != nil { // most writes are beside others to the same space
+		ms.slots.Load().prefetch(&m.arena, hashes[:], 0)
 	}
 }
 
@@ -103,10 +120,25 @@ func (m *memtable) compact(ts uint64, limit int) {
 	allowed := m.liveBytes + min(m.liveBytes, max(m.liveBytes/3, limit*7/8-m.indexBytes-m.liveBytes)) + limit/64
 	// Nothing is gained while an old view keeps the retired blocks.
 	for n := len(m.arena.inUse); n > 1 && m.arena.bytes > allowed && m.arena.retiredBytes < limit/16; n-- {
-		m.arena.retireOldest(ts, func(e entry, from, to address) {
-			hash := hashOf(e.name())
-			m.list[e.space()].slots.Load().holding(slotOf(hash, from)).Store(slotOf(hash, to))
-		})
+		for some := range slices.Chunk(m.arena.retireOldest(ts), prefetchAtOnce) {
+			m.repoint(some)
+		}
+	}
+}
+
+// repoint has the slots follow some entries that have moved. Its second loop is a prefetch.
+func (m *memtable) repoint(moves []move) {
+	var hashes [prefetchAtOnce]uint32
+	var tables [prefetchAtOnce]slots
+	for i, move := range moves {
+		e := m.arena.at(move.to)
+		hashes[i], tables[i] = hashOf(e.name()), *m.list[e.space()].slots.Load()
+	}
+	for i := range moves {
+		tables[i].first(hashes[i])
+	}
+	for i, move := range moves {
+		tables[i].holding(slotOf(hashes[i], move.from)).Store(slotOf(hashes[i], move.to))
 	}
 }
 
@@ -152,7 +184,7 @@ func (m *memtable) fill(space store.Space, ts uint64, names, values []string, wa
 			hashes[j] = hashOf(names[i])
 		}
 		if len(some) > 1 {
-			s.prefetch(&m.arena, hashes[:len(some)])
+			s.prefetch(&m.arena, hashes[:len(some)], 16*cacheLine)
 		}
 		for j, i := range some {
 			var found bool

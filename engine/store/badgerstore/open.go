@@ -45,6 +45,7 @@ type Options struct {
 
 type limits struct {
 	memtableBytes       int
+	idleBytes           int // of a memtable that is flushed when the store is idle; with 0 none is
 	transactionBytes    int
 	partBytes           int
 	cacheBytes          int
@@ -65,6 +66,7 @@ func Open(dir string, options Options) (*Store, error) {
 	return open(dir, options, limits{
 		// Two memtables are held, and two more by a view that outlasts them. A restart reads the journal of two.
 		memtableBytes:    min(heap*3/8, 256<<20),
+		idleBytes:        min(heap*3/8, 256<<20) / 4,
 		transactionBytes: 3 << 20,
 		// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
 		partBytes:       512 << 10,
@@ -98,6 +100,9 @@ func open(dir string, o Options, l limits) (*Store, error) {
 	s.trimBallast()
 	s.users.Go(func() { s.runReclaimer(ctx) })
 	s.users.Go(func() { s.runMonitor(ctx) })
+	if l.idleBytes > 0 {
+		s.users.Go(func() { s.runIdleFlusher(ctx) })
+	}
 	if o.Scrub > 0 {
 		s.users.Go(func() { s.runScrub(ctx, o.Scrub) })
 	}

@@ -70,6 +70,16 @@ type writer struct {
 	err  error
 	// serial, if set, counts the transactions.
 	serial *uint64
+	spare  []byte
+}
+
+// room returns an empty slice for a key or a value. Many share one allocation.
+func (w *writer) room(size int) (b []byte) {
+	if size > len(w.spare) {
+		w.spare = make([]byte, max(size, min(w.size, 64<<10)))
+	}
+	b, w.spare = w.spare[:0:size], w.spare[size:]
+	return b
 }
 
 func (s *Store) newWriter(ts uint64) *writer { return &writer{Store: s, ts: ts} }
@@ -112,7 +122,7 @@ func (w *writer) set(key []byte, data string, further int) {
 		w.err = w.txn.Delete(key)
 		return
 	}
-	body := append(wire.AppendUint(make([]byte, 0, len(data)+8), uint64(further)), data...)
+	body := append(wire.AppendUint(w.room(len(data)+8), uint64(further)), data...)
 	w.err = w.txn.Set(key, binary.BigEndian.AppendUint32(body, checksum(key, body)))
 }
 

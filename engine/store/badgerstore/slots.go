@@ -51,16 +51,20 @@ const (
 	cacheLine      = 64
 )
 
-// prefetch loads the slots and entries for some hashes into the processor's cache. A lookup is a chain of cache misses.
-// Each loop here takes one step of every chain, so the processor waits for them side by side.
-func (s slots) prefetch(a *arena, hashes []uint32) {
+// first returns the content of the slot at which a search starts.
+func (s slots) first(hash uint32) uint64 { return s[int(hash)&(len(s)-1)].Load() }
+
+// prefetch loads the slots and entries for some hashes into the processor's cache, with so many bytes of each value.
+// A lookup is a chain of cache misses. Each loop here takes one step of every chain, so the processor waits for them
+// side by side.
+func (s slots) prefetch(a *arena, hashes []uint32, valueBytes int) {
 	var found [prefetchAtOnce]uint64
 	for i, hash := range hashes {
-		found[i] = s[int(hash)&(len(s)-1)].Load()
+		found[i] = s.first(hash)
 	}
 	for i, hash := range hashes {
 		for step := 1; found[i] != 0 && uint32(found[i]>>32) != hash; step++ {
-			found[i] = s[(int(hash)+step)&(len(s)-1)].Load()
+			found[i] = s.first(hash + uint32(step))
 		}
 	}
 	var values [prefetchAtOnce]string
@@ -71,7 +75,7 @@ func (s slots) prefetch(a *arena, hashes []uint32) {
 	}
 	var sum byte
 	for _, value := range values[:len(hashes)] {
-		for at := min(len(value), 16*cacheLine) - 1; at >= 0; at -= cacheLine {
+		for at := min(len(value), valueBytes) - 1; at >= 0; at -= cacheLine {
 			sum += value[at]
 		}
 	}
