@@ -81,10 +81,22 @@ func find(d *catalog.Dimension, lookup Lookup, now schema.Time) (*keyrecord.Key,
 func (e *Engine) Lookup(
 	ctx context.Context, name string, lookups []Lookup, knownAt schema.Time,
 ) (s *schema.Schema, found []Row, err error) {
+	err = e.LookupEach(ctx, name, lookups, knownAt, func(shape *schema.Schema) func(int, Row) {
+		s, found = shape, make([]Row, len(lookups))
+		return func(i int, row Row) { found[i] = row }
+	})
+	return s, found, err
+}
+
+// LookupEach is Lookup for a caller that uses each row while it is still in the processor's cache. It calls begin, and
+// then what that returns with each row. It may start again from begin.
+func (e *Engine) LookupEach(
+	ctx context.Context, name string, lookups []Lookup, knownAt schema.Time, begin func(*schema.Schema) func(int, Row),
+) error {
 	if err := checkCount("request", len(lookups), "lookups", maxLookups); err != nil {
-		return nil, nil, err
+		return err
 	}
-	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
+	return e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
 		keys, horizon := make([]string, len(lookups)), d.HorizonAt(e.now())
 		for i := range lookups {
 			key, err := change.ParseKey(d.Schema, lookups[i].Key)
@@ -97,8 +109,7 @@ func (e *Engine) Lookup(
 			}
 			keys[i] = string(key)
 		}
-		s, found = d.Schema, make([]Row, len(lookups))
-		size, past := 0, pastViews{present: d, now: e.now()}
+		visit, size, past := begin(d.Schema), 0, pastViews{present: d, now: e.now()}
 		reads := func(i int, k *keyrecord.Key) {
 			if lookups[i].KnownAt != nil {
 				keyrecord.ReadsAll(i, k)
@@ -114,19 +125,20 @@ func (e *Engine) Lookup(
 					return err
 				}
 			}
-			found[i].Version, err = k.AsOf(lookups[i].AsOf)
+			var row Row
+			row.Version, err = k.AsOf(lookups[i].AsOf)
 			if err == nil {
-				err = found[i].setRevision(k, *cmp.Or(lookups[i].KnownAt, &knownAt))
+				err = row.setRevision(k, *cmp.Or(lookups[i].KnownAt, &knownAt))
 			}
-			size += sizeOf(found[i].Version)
+			size += sizeOf(row.Version)
 			if size > maxAnswerBytes {
 				return refusal.New(refusal.LimitExceeded, "the answer is over the limit of %d MiB: send fewer lookups at a time",
 					maxAnswerBytes>>20)
 			}
+			visit(i, row)
 			return err
 		})
 	})
-	return s, found, err
 }
 
 // parseKey refuses a key that does not suit the dimension.

@@ -281,10 +281,7 @@ func (r *revertPlan) walkTouched() (done bool, err error) {
 	if r.pullKey == nil {
 		r.pullKey, r.stopKeys = iter.Pull2(r.touched.All())
 	}
-	atOnce := r.engine.sizes.shareKeys
-	if _, prefetches := r.d.View.(store.Seeker); prefetches {
-		atOnce = keyrecord.AtOnce
-	}
+	atOnce := min(keyrecord.AtOnceIn(r.d), r.engine.sizes.PageBytes/16) // so that small sizes make short turns
 	for more := true; more; more = !r.isOver() {
 		var keys []string
 		for len(keys) < atOnce {

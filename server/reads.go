@@ -30,11 +30,13 @@ func (s *dimensionService) get(ctx context.Context, r *scdv1.GetRequest) (*schem
 
 func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (*scdv1.LookupResponse, error) {
 	lookups := make([]engine.Lookup, len(r.GetLookups()))
+	parts := make([]schema.Literal, 0, len(lookups))
 	for i, l := range r.GetLookups() {
 		if err := checkTimes(l); err != nil {
 			return nil, refusal.New(refusal.InvalidRequest, "lookup %d: %v", i, err)
 		}
-		lookups[i] = engine.Lookup{Key: keyOf(l.GetKey()), AsOf: asOf(l)}
+		parts = appendKey(parts[len(parts):], l.GetKey())
+		lookups[i] = engine.Lookup{Key: parts, AsOf: asOf(l)}
 		if l.GetKnownAt() != nil {
 			lookups[i].KnownAt = new(knownAt(l))
 		}
@@ -42,18 +44,28 @@ func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (
 	if r.GetLastChanges() {
 		return s.lastChanges(ctx, r, lookups)
 	}
+	if r.GetByColumn() {
+		return s.lookupByColumn(ctx, r, lookups)
+	}
 	shape, rows, err := s.engine.Lookup(ctx, r.GetDimension(), lookups, knownAt(r))
 	if err != nil {
 		return nil, err
-	}
-	if r.GetByColumn() {
-		return &scdv1.LookupResponse{Columns: columnsOf(shape), Table: tableOf(shape, rows)}, nil
 	}
 	results, revisions := make([]*scdv1.LookupResult, len(rows)), make([]string, len(rows))
 	for i, row := range rows {
 		results[i] = &scdv1.LookupResult{Found: row.Version != nil, Row: rowOf(shape, row, &revisions[i])}
 	}
 	return &scdv1.LookupResponse{Columns: columnsOf(shape), Results: results}, nil
+}
+
+func (s *dimensionService) lookupByColumn(
+	ctx context.Context, r *scdv1.LookupRequest, lookups []engine.Lookup,
+) (answer *scdv1.LookupResponse, err error) {
+	err = s.engine.LookupEach(ctx, r.GetDimension(), lookups, knownAt(r), func(shape *schema.Schema) func(int, engine.Row) {
+		answer = &scdv1.LookupResponse{Columns: columnsOf(shape), Table: newTable(shape, len(lookups))}
+		return func(i int, row engine.Row) { setRow(answer.GetTable(), shape, i, row.Version) }
+	})
+	return answer, err
 }
 
 // These keep an answer with positions within a few megabytes.

@@ -79,9 +79,12 @@ func timestampOf(t schema.Time) *timestamppb.Timestamp {
 }
 
 func keyOf(parts []*scdv1.Value) []schema.Literal {
-	key := make([]schema.Literal, len(parts))
-	for i, part := range parts {
-		key[i] = message.Literal(part)
+	return appendKey(make([]schema.Literal, 0, len(parts)), parts)
+}
+
+func appendKey(key []schema.Literal, parts []*scdv1.Value) []schema.Literal {
+	for _, part := range parts {
+		key = append(key, message.Literal(part))
 	}
 	return key
 }

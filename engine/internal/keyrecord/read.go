@@ -30,13 +30,23 @@ func GetAll(d *catalog.Dimension, keys []string) ([]Key, error) {
 // AtOnce bounds how many heads a read holds.
 const AtOnce = 1000
 
+// AtOnceIn returns how many heads are best read together: many where that saves round trips, and otherwise no more
+// than stay in the processor's cache until they are used.
+func AtOnceIn(d *catalog.Dimension) int {
+	if _, isRemote := d.View.(store.Seeker); isRemote {
+		return AtOnce
+	}
+	return 128
+}
+
 // maxGatheredBytes bounds the heads that a scan holds.
 const maxGatheredBytes = 3 << 20
 
 // Each visits the given keys in their order, also those that have no record.
 func Each(d *catalog.Dimension, keys []string, reads Reads, visit func(int, *Key) error) error {
-	for start := 0; start < len(keys); start += AtOnce {
-		records, err := GetAll(d, keys[start:min(len(keys), start+AtOnce)])
+	atOnce := AtOnceIn(d)
+	for start := 0; start < len(keys); start += atOnce {
+		records, err := GetAll(d, keys[start:min(len(keys), start+atOnce)])
 		if err == nil {
 			err = Prefetch(d, records, func(i int, k *Key) { reads(start+i, k) })
 		}
