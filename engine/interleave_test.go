@@ -190,7 +190,8 @@ func TestUpsertsBetweenTheTurnsOfABatchGiveWhatTheyWouldOneAfterTheOther(t *test
 			mixed: fmt.Sprint("mixed", run), serial: fmt.Sprint("serial", run),
 		}
 		d := definitionWith("", intColumn("a", []int{2, 2, 1, 3}[w.IntN(4)]))
-		d.HardDeletes = []schema.HardDeletes{schema.DeletesInvalidate, schema.DeletesNewRecord, schema.DeletesIgnore}[w.IntN(3)]
+		deletes := []schema.HardDeletes{schema.DeletesInvalidate, schema.DeletesNewRecord, schema.DeletesIgnore}
+		d.HardDeletes = deletes[w.IntN(len(deletes))]
 		if w.sequenced {
 			d.Order = schema.OrderSequence
 		} else if run%3 == 2 {

@@ -226,7 +226,7 @@ func (r *revertPlan) replan(t *turn, keys []string, sign int) error {
 	r.turn = t
 	var part Impact
 	err := r.visitEach(keys, &part)
-	r.answer.Impact.merge(&part, sign)
+	r.answer.merge(&part, sign)
 	return err
 }
 

@@ -61,10 +61,11 @@ func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (
 func (s *dimensionService) lookupByColumn(
 	ctx context.Context, r *scdv1.LookupRequest, lookups []engine.Lookup,
 ) (answer *scdv1.LookupResponse, err error) {
-	err = s.engine.LookupEach(ctx, r.GetDimension(), lookups, knownAt(r), func(shape *schema.Schema) func(int, engine.Row) {
+	begin := func(shape *schema.Schema) func(int, engine.Row) {
 		answer = &scdv1.LookupResponse{Columns: columnsOf(shape), Table: newTable(shape, len(lookups))}
 		return func(i int, row engine.Row) { setRow(answer.GetTable(), shape, i, row.Version) }
-	})
+	}
+	err = s.engine.LookupEach(ctx, r.GetDimension(), lookups, knownAt(r), begin)
 	return answer, err
 }
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/scd/scd/internal/testutil/slow"
 )
 
 var (
@@ -40,8 +42,9 @@ func pages(t *testing.T) map[string]string {
 	return texts
 }
 
-// TestExamples runs each page's console blocks in order, against a demo of its own and outside the checkout.
-func TestExamples(t *testing.T) {
+// TestSlowExamples runs each page's console blocks in order, against a demo of its own and outside the checkout.
+func TestSlowExamples(t *testing.T) {
+	slow.SkipUnlessAsked(t)
 	all := pages(t)
 	if strings.Count(all["../README.md"], "```console") < 3 {
 		t.Fatal("the README lacks a walk-through")

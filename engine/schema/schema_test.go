@@ -1,7 +1,9 @@
 package schema
 
 import (
+	"cmp"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -173,5 +175,42 @@ func TestAStoredDefinitionOpensDespiteACollision(t *testing.T) {
 	s.Definition.Columns[2].Name = "current_role_"
 	if _, err := Compile(s.Definition); err != nil {
 		t.Fatal(err)
+	}
+}
+
+// The short cuts for decimals and for cells give what the general ways do.
+func TestShortCutsChangeNoValue(t *testing.T) {
+	r, money := rand.New(rand.NewPCG(1, 2)), Type{Kind: Decimal, Precision: 5, Scale: 2}
+	taken := 0
+	for range 20_000 {
+		var text string
+		for range 1 + r.IntN(7) {
+			text += string("0001259..-"[r.IntN(10)])
+		}
+		if plain, ok := money.plainDecimal(text); ok {
+			taken++
+			if want, err := money.Parse(Literal{Kind: Decimal, Text: "+" + text}); err != nil || want.Text() != plain {
+				t.Fatalf("%s is %s, and should be %q (%v)", text, plain, want, err)
+			}
+		}
+	}
+	if taken < 1000 {
+		t.Error("too few decimals took the short cut:", taken)
+	}
+	want := make(Row, 200)
+	for length := range 300 {
+		clear(want)
+		for _, id := range []int{0, 1 + r.IntN(126), 127, 128, 199} {
+			want[id] = []Value{"", IntValue(0), StringValue(strings.Repeat("x", length))}[min(r.IntN(5), 2)]
+		}
+		got := slices.Repeat(Row{IntValue(7)}, len(want))
+		base := slices.Clone(got)
+		for id := 2; id < 127; id++ {
+			want[id] = cmp.Or(want[id], base[id])
+		}
+		got.Set(Cells(want.AppendDelta(nil, base)))
+		if !slices.Equal(got, want) {
+			t.Fatalf("with values of %d bytes: %q", length, got)
+		}
 	}
 }

@@ -14,7 +14,7 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
-// busy reverts a large snapshot while producers wait for the dimension, and times the calls that should not notice.
+// busy derives a large history again while producers wait for it, and times the calls that should not notice.
 // The impatient producers time out and retry. The patient ones never do, and are more than the server has room for.
 func busy() {
 	busyWith("impatient_", 200, 100*time.Millisecond)
@@ -35,23 +35,25 @@ func busyWith(prefix string, producers int, timeout time.Duration) {
 		_, err := s.Get(ctx, &scdv1.GetRequest{Dimension: dimension, Key: key(-1)})
 		return err
 	}
-	snapshot := s.sendSnapshot(encodeSnapshot(w.rows(0, w.keys), epoch), w.keys, 0)
+	s.loadKeys(w)
+	altered := &scdv1.ApplyDimensionRequest{Dimension: dimension, Definition: definition(), AllowDrop: true}
+	altered.Definition.Columns[1].Scd = new(int32(3))
 	check(upsert(ctx, dimension))
 	check(upsert(ctx, "other"))
 
-	reverting, reverted := context.WithCancel(ctx)
+	altering, done := context.WithCancel(ctx)
 	var wg sync.WaitGroup
-	var revertSeconds float64
+	var alterSeconds float64
 	wg.Go(func() {
-		defer reverted()
-		revertSeconds = seconds(func() { must(s.Revert(ctx, &scdv1.RevertRequest{Dimension: dimension, Batch: snapshot})) })
+		defer done()
+		alterSeconds = seconds(func() { must(s.ApplyDimension(ctx, altered)) })
 	})
-	time.Sleep(100 * time.Millisecond) // for the revert to get the lock
+	time.Sleep(100 * time.Millisecond) // for it to get the lock
 	for range producers {
 		wg.Go(func() {
-			for reverting.Err() == nil {
+			for altering.Err() == nil {
 				next := time.After(min(timeout, time.Second))
-				attempt, cancel := context.WithTimeout(reverting, timeout)
+				attempt, cancel := context.WithTimeout(altering, timeout)
 				_ = upsert(attempt, dimension)
 				cancel()
 				<-next
@@ -69,10 +71,10 @@ func busyWith(prefix string, producers int, timeout time.Duration) {
 		}},
 	}
 	for _, b := range bystanders {
-		wg.Go(func() { b.run(reverting) })
+		wg.Go(func() { b.run(altering) })
 	}
 	wg.Wait()
-	note(measured, prefix+"revert_s", revertSeconds)
+	note(measured, prefix+"alter_s", alterSeconds)
 	for _, b := range bystanders {
 		slices.Sort(b.took)
 		note(targets, prefix+b.name+"_refused_percent", 100*float64(b.refused)/float64(len(b.took)))
@@ -89,7 +91,7 @@ type bystander struct {
 	refused int
 }
 
-// run calls at least once, since a small revert may have ended already.
+// run calls at least once, since a small one may have ended already.
 func (b *bystander) run(ctx context.Context) {
 	for len(b.took) == 0 || ctx.Err() == nil {
 		start := time.Now()

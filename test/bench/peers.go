@@ -58,8 +58,8 @@ var (
 
 const maxClients = 128
 
-// bestOf tries each number of clients on a fiftieth of the items. work returns the rate of so many new items. The trials
-// go up and then down, so that a drift favours no number.
+// bestOf tries each number of clients on a fiftieth of the items. work returns the rate of so many new items. The
+// trials go up and then down, so that a drift favours no number.
 func bestOf(options []int, items int, work func(clients, items int) float64) int {
 	sums := make([]float64, len(options))
 	for turn := range 2 * len(options) {

@@ -49,11 +49,15 @@ func newService(flags ...string) *service {
 
 // define makes a dimension with the workload's columns.
 func (s *service) define(name string) {
+	must(s.ApplyDimension(ctx, &scdv1.ApplyDimensionRequest{Dimension: name, Definition: definition()}))
+}
+
+func definition() *scdv1.Definition {
 	d := &scdv1.Definition{Key: []string{"id"}, Columns: []*scdv1.Column{{Name: "id", Type: "int"}}}
 	for _, c := range columns {
 		d.Columns = append(d.Columns, &scdv1.Column{Name: c.name, Type: c.scd})
 	}
-	must(s.ApplyDimension(ctx, &scdv1.ApplyDimensionRequest{Dimension: name, Definition: d}))
+	return d
 }
 
 // start returns once the server is ready.

@@ -66,8 +66,8 @@ func (s *Store) throttle(ctx context.Context, size int) error {
 // idleAfter is how long there must have been no commit.
 const idleAfter = 500 * time.Millisecond
 
-// runIdleFlusher flushes a memtable that is well filled once the writes have paused. The next burst then finds room, and
-// a restart has little to replay.
+// runIdleFlusher flushes a memtable that is well filled once the writes have paused. The next burst then finds room,
+// and a restart has little to replay.
 func (s *Store) runIdleFlusher(ctx context.Context) {
 	for seen := uint64(0); wait.Sleep(ctx, idleAfter); {
 		s.mu.Lock()
