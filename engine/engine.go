@@ -81,7 +81,7 @@ type sizes struct {
 	sortBytes   int // of rows held before they are sorted on disk
 	removedKeys int // that retention removes before they are worth a purge
 	shareKeys   int // of a commit that are worth a goroutine
-	// turn is how long an interleaved batch keeps the upserts waiting, beside its last step.
+	// turn is the least that an interleaved batch works before it lets upserts pass.
 	turn time.Duration
 }
 

@@ -34,6 +34,8 @@ type batchPlan interface {
 	extend(d *catalog.Dimension) *catalog.Dimension
 	// walk plans the keys after the one that the turn has reached, in order, until the turn is over.
 	walk(t *turn) (done bool, err error)
+	// ignores reports whether an upsert's batch is sure to leave the plan as it is.
+	ignores(upsert *changelog.Header) bool
 	// replan plans some keys again, which are in order. It adds what it counts to the answer, times sign.
 	replan(t *turn, keys []string, sign int) error
 	// accept logs the batch, or refuses it. It does not send the commit.
@@ -81,6 +83,8 @@ type interleaving struct {
 	reached schema.Key
 	// last is the dimension as the last turn saw it. Its view is still open.
 	last *catalog.Dimension
+	// paused is when the last turn ended.
+	paused time.Time
 }
 
 // interleave plans a batch, and then applies or discards its staged pages, even if the caller has gone.
@@ -122,19 +126,16 @@ func (x *interleaving) keep(d *catalog.Dimension) {
 }
 
 // inTurns calls step with the lock, until it is done.
-func (x *interleaving) inTurns(ctx context.Context, step func(context.Context, time.Time) (bool, error)) error {
-	length := x.sizes.turn
-	if x.shared != nil { // where the lock alone takes several round trips
-		length *= 4
-	}
+func (x *interleaving) inTurns(ctx context.Context, step func(context.Context) (bool, error)) error {
 	for {
+		x.paused = time.Now()
 		unlock, err := x.lockWrites(ctx, x.queue, x.name)
 		if err != nil {
 			return err
 		}
 		done, err := func() (bool, error) {
 			defer unlock()
-			return step(ctx, time.Now().Add(length))
+			return step(ctx)
 		}()
 		if done || err != nil {
 			return err
@@ -144,12 +145,22 @@ func (x *interleaving) inTurns(ctx context.Context, step func(context.Context, t
 	}
 }
 
-func (x *interleaving) planSome(ctx context.Context, ends time.Time) (done bool, err error) {
+// deadline returns the end of a turn whose own work starts now. The batch gets as long as the upserts have just cost
+// it, within bounds, so that neither starves the other.
+func (x *interleaving) deadline() time.Time {
+	least := x.sizes.turn
+	if x.shared != nil { // where the lock alone takes several round trips
+		least *= 4
+	}
+	return time.Now().Add(min(max(time.Since(x.paused), least), 6*x.sizes.turn))
+}
+
+func (x *interleaving) planSome(ctx context.Context) (done bool, err error) {
 	w, err := x.resume(ctx)
 	if w == nil || err != nil {
 		return true, err
 	}
-	t := &turn{d: w.From, stage: w.Add, reached: x.reached, ends: ends}
+	t := &turn{d: w.From, stage: w.Add, reached: x.reached, ends: x.deadline()}
 	done, err = x.plan.walk(t)
 	x.reached = t.reached
 	switch {
@@ -234,11 +245,16 @@ func (x *interleaving) changedKeys(d *catalog.Dimension) (keys []string, _ error
 		return nil, nil
 	}
 	var ids []uint64
+	ignored := false
 	for part, err := range changelog.Read(d, x.last.Batch+1, 0) {
 		if err != nil {
 			return nil, err
+		} else if part.Number == 0 {
+			ignored = x.plan.ignores(&part.Header)
 		}
-		ids = append(ids, change.KeyIDs(part.Touches)...)
+		if !ignored {
+			ids = append(ids, change.KeyIDs(part.Touches)...)
+		}
 	}
 	keys, err := keyrecord.KeysOf(d, ids)
 	keys = slices.DeleteFunc(keys, func(key string) bool { return schema.Key(key) > x.reached })
@@ -246,7 +262,8 @@ func (x *interleaving) changedKeys(d *catalog.Dimension) (keys []string, _ error
 	return slices.Compact(keys), err
 }
 
-func (x *interleaving) finishSome(ctx context.Context, ends time.Time) (done bool, err error) {
+func (x *interleaving) finishSome(ctx context.Context) (done bool, err error) {
+	ends := x.deadline()
 	for more := true; more && !done && err == nil; more = time.Now().Before(ends) {
 		err = x.catalog.With(ctx, x.name, func(d *catalog.Dimension) error {
 			done = d.Interleaved.Began != x.began
@@ -287,7 +304,7 @@ func (e *Engine) passInterleaved(d *catalog.Dimension, upserts []*upsert) error 
 	return nil
 }
 
-// readyForUpserts is checkReady for upserts.
+// readyForUpserts takes the place of checkReady. Upserts pass an interleaved batch, unless one of them adds columns.
 func (e *Engine) readyForUpserts(d *catalog.Dimension, dueBy *schema.Time, upserts ...*upsert) error {
 	passes := d.IsInterleaved()
 	for i := 0; i < len(upserts) && passes; i++ {

@@ -98,7 +98,10 @@ func (e *Engine) forDimensions(ctx context.Context, due func(*catalog.Dimension)
 func (e *Engine) finishAll(ctx context.Context) error {
 	return e.forDimensions(ctx,
 		func(d *catalog.Dimension) bool {
-			return d.Pending != catalog.NoWork || d.IsInterleaved() || !d.Migrated || d.NextDue <= d.Now
+			if d.IsInterleaved() { // if this process is at it, the other dimensions should not wait
+				return len(e.queueOf(d).bulk) == 0
+			}
+			return d.Pending != catalog.NoWork || !d.Migrated || d.NextDue <= d.Now
 		},
 		func(name string) error { return e.awaitWriters(ctx, name) })
 }

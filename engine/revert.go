@@ -222,6 +222,8 @@ func (r *revertPlan) walk(t *turn) (done bool, err error) {
 	return done, err
 }
 
+func (*revertPlan) ignores(*changelog.Header) bool { return false }
+
 func (r *revertPlan) replan(t *turn, keys []string, sign int) error {
 	r.turn = t
 	var part Impact

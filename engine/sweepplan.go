@@ -40,6 +40,8 @@ type sweepPlan struct {
 	row      spill.Pair
 	pullRow  func() (spill.Pair, error, bool)
 	stopRows func()
+	// The keys that were last planned again, and their rows as the request has sorted them:
+	replanned, replannedRows []string
 
 	// The keys that are yet to be visited, and their rows in the snapshot or nil:
 	keys []keyrecord.Key
@@ -194,17 +196,28 @@ func (s *sweepPlan) gather(head store.Record, row *schema.Cells) error {
 	return keyrecord.ErrStop
 }
 
-func (s *sweepPlan) replan(t *turn, keys []string, sign int) error {
+// ignores is true of the usual upsert, which is dated after the sweep. A plan rests only on the changes up to it.
+func (s *sweepPlan) ignores(upsert *changelog.Header) bool {
+	return s.d.Schema.Order == schema.OrderTime && upsert.Earliest > s.sweep.Time
+}
+
+func (s *sweepPlan) replan(t *turn, keys []string, sign int) (err error) {
+	if !slices.Equal(keys, s.replanned) { // each list comes twice
+		s.replanned = keys
+		s.replannedRows, err = s.request.rows.GetAll(keys)
+		if err != nil {
+			return err
+		}
+	}
+	rows := s.replannedRows
 	answer, part := s.answer, &storedReceipt{}
 	s.answer = part
 	defer func() { s.answer = answer }()
 	s.begin(t)
 	for some := range slices.Chunk(keys, keyrecord.AtOnce) {
 		records, err := keyrecord.GetAll(t.d, some)
-		for i := 0; i < len(some) && err == nil; i++ {
-			var row string
-			row, err = s.request.rows.Get(some[i])
-			if row != "" {
+		for i := range records {
+			if row := rows[i]; row != "" {
 				s.keys, s.rows = append(s.keys, records[i]), append(s.rows, cellsOf(row))
 			} else if records[i].Stored != "" { // or else no walk would meet the key
 				s.keys, s.rows = append(s.keys, records[i]), append(s.rows, nil)
@@ -216,6 +229,7 @@ func (s *sweepPlan) replan(t *turn, keys []string, sign int) error {
 		if err != nil {
 			return err
 		}
+		rows = rows[len(some):]
 	}
 	addCounts(answer.counts(), part.counts(), sign)
 	if sign < 0 {

@@ -81,7 +81,8 @@ func (s *dimensionService) snapshot(
 		return nil, err
 	}
 	defer snapshot.Close()
-	// A small part is parsed while the next one is decoded. A large one is not, because the next gets its memory.
+	// A small part is parsed while the next one is decoded. A large one is not: receiving the next part gives up this
+	// one's claim on the memory budget.
 	var adding errgroup.Group
 	defer func() { _ = adding.Wait() }()
 	for columns := []string(nil); ; {

@@ -112,25 +112,37 @@ func (s *Sorter) between(from, to mark) *run {
 	return &run{file: bufio.NewReaderSize(plain, int(min(size, 64<<10)))}
 }
 
-// Get returns a value of a key, or "". It is for after All has begun, and reads a little of each run in the file.
-func (s *Sorter) Get(key string) (_ string, err error) {
-	if i, ok := slices.BinarySearchFunc(s.pairs, key, func(p Pair, key string) int {
-		return strings.Compare(p.Key, key)
-	}); ok {
-		return s.pairs[i].Value, nil
+// GetAll returns a value for each of some keys, which are in order, or "" where there is none. It is for after All has
+// begun. It reads a little of each run in the file for each key, and nothing twice.
+func (s *Sorter) GetAll(keys []string) (values []string, err error) {
+	values = make([]string, len(keys))
+	for i, key := range keys {
+		if at, ok := slices.BinarySearchFunc(s.pairs, key, func(p Pair, key string) int {
+			return strings.Compare(p.Key, key)
+		}); ok {
+			values[i] = s.pairs[at].Value
+		}
 	}
 	for _, marks := range s.runs {
-		next := sort.Search(len(marks)-1, func(i int) bool { return marks[i].key > key })
-		if next == 0 || marks[len(marks)-1].key < key {
-			continue
-		}
-		for r := s.between(marks[next-1], marks[next]); r.advance(&err) && r.Key <= key; {
-			if r.Key == key {
-				return r.Value, nil
+		var r *run
+		open, more := 0, false // r reads up to the mark open
+		for i, key := range keys {
+			next := sort.Search(len(marks)-1, func(i int) bool { return marks[i].key > key })
+			if values[i] != "" || next == 0 || marks[len(marks)-1].key < key {
+				continue
+			} else if next != open {
+				r, open = s.between(marks[next-1], marks[next]), next
+				more = r.advance(&err)
+			}
+			for more && r.Key < key {
+				more = r.advance(&err)
+			}
+			if more && r.Key == key {
+				values[i] = r.Value
 			}
 		}
 	}
-	return "", err
+	return values, err
 }
 
 // Close removes the file.

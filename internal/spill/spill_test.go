@@ -3,11 +3,12 @@ package spill
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 )
 
-func TestGetFindsEachKeyInEveryRun(t *testing.T) {
+func TestGetAllFindsEachKeyInEveryRun(t *testing.T) {
 	const count = 3000
 	s := Sorter{Dir: t.TempDir(), Limit: 5 * markBytes}
 	defer s.Close()
@@ -24,13 +25,13 @@ func TestGetFindsEachKeyInEveryRun(t *testing.T) {
 		}
 		next += 2
 	}
-	for n := range 2*count + 1 {
-		want := pairOf(n)
-		if n%2 == 0 {
-			want.Value = ""
+	for _, step := range []int{1, 7, 901} {
+		var keys, want []string
+		for n := 0; n <= 2*count; n += step {
+			keys, want = append(keys, pairOf(n).Key), append(want, strings.Repeat(pairOf(n).Value, n%2))
 		}
-		if got, err := s.Get(want.Key); got != want.Value || err != nil || next != 2*count+1 || len(s.runs) < 3 {
-			t.Fatal(n, got, err, next, len(s.runs))
+		if got, err := s.GetAll(keys); !slices.Equal(got, want) || err != nil || next != 2*count+1 || len(s.runs) < 3 {
+			t.Fatal(step, err, next, len(s.runs))
 		}
 	}
 }

@@ -35,6 +35,11 @@ func erasuresBeside(name string, keys int) [2]float64 {
 		took = append(took, seconds(func() { must(s.Erase(ctx, request)) }))
 		written = append(written, s.bytesWritten()-before)
 	}
+	// The worst case: the neighbour's last flush has yet to be compacted.
+	ingestFrom(s, 2, w.changes(keys))
+	s.settle()
+	request := &scdv1.EraseRequest{Dimension: small, Keys: []*scdv1.Key{{Parts: key(9)}}}
+	note(measured, "erasure_after_a_load_of_"+name+"_s", seconds(func() { must(s.Erase(ctx, request)) }))
 	note(measured, "erasure_beside_"+name+"_s", median(took))
 	note(measured, "erasure_beside_"+name+"_mb", median(written)/1e6)
 	return [2]float64{median(took), median(written)}

@@ -84,6 +84,7 @@ const (
 	callsPerSecond = 1000
 	// scheduleClients are enough that a call never waits for a free one, unless the server stalls.
 	scheduleClients = 8
+	warmUpCalls     = 20 * scheduleClients
 	// scheduleVariable holds a schedule, and makes this program its caller.
 	scheduleVariable = "SCD_BENCH_SCHEDULE"
 )
@@ -128,7 +129,7 @@ func runSchedule(encoded string) {
 		p := w.probes(1)[0]
 		return func() { to.lookup(client, p, &found) }
 	}
-	for i := range 10 * scheduleClients { // PostgreSQL plans a statement on each connection's first call
+	for i := range warmUpCalls { // PostgreSQL plans a statement on each connection's first call
 		prepare(i % scheduleClients)()
 	}
 	fmt.Println("ready")
@@ -151,7 +152,11 @@ func runSchedule(encoded string) {
 	must(io.Copy(io.Discard, os.Stdin))
 	ended.Store(true)
 	wg.Wait()
-	t := timingOf(slices.Concat(took...), time.Since(start))
+	all := slices.Concat(took...)
+	if !s.Writes && found.count.Load() != uint64(len(all)+warmUpCalls) {
+		here.Fatal("only ", found.count.Load(), " lookups have found a row")
+	}
+	t := timingOf(all, time.Since(start))
 	fmt.Println(t.p50, t.p99)
 }
 

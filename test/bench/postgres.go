@@ -71,9 +71,16 @@ func (p *postgres) kill() { p.server.StopImmediately() }
 
 // stop returns the size of the tables and their indexes once they are rewritten, without the write-ahead log.
 func (p *postgres) stop() (bytes float64) {
-	must(p.conns[0].Exec(ctx, "VACUUM FULL current, history"))
-	check(p.conns[0].QueryRow(ctx,
-		"SELECT (pg_total_relation_size('current') + pg_total_relation_size('history'))::float8").Scan(&bytes))
+	size := func() (bytes float64) {
+		must(p.conns[0].Exec(ctx, "VACUUM FULL current, history"))
+		check(p.conns[0].QueryRow(ctx,
+			"SELECT (pg_total_relation_size('current') + pg_total_relation_size('history'))::float8").Scan(&bytes))
+		return bytes
+	}
+	bytes = size()
+	// Without their spare room the tables are smaller, and slower to update.
+	must(p.conns[0].Exec(ctx, "ALTER TABLE current RESET (fillfactor); ALTER TABLE history RESET (fillfactor)"))
+	note(measured, "postgres_packed_share", size()/bytes)
 	p.kill()
 	return bytes
 }

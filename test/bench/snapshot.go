@@ -15,20 +15,20 @@ import (
 	"github.com/scd/scd/internal/codec"
 )
 
-// snapshots loads a million rows, after a restart the same with one in a hundred changed, and then reverts the first.
-// Upserts to the same dimension go on throughout.
+// snapshots loads a million rows, and after a restart the same with one in a hundred changed. It then sends those in
+// another order beside a stream of upserts that are dated before them, which is the hardest case, and reverts the first.
 func snapshots() {
 	w, s := newWorkload(scaled(1_000_000), false), newService()
 	rows := w.rows(0, w.keys)
 	var batch string
-	timed := func(name string, work func()) float64 {
-		took, slowest := s.besideUpserts(w, work)
+	timed := func(name string, changes int, work func()) float64 {
+		took, slowest := s.besideUpserts(w, changes, work)
 		note(measured, name+"_s", took)
 		note(targets, name+"_slowest_upsert_s", slowest)
 		return took
 	}
 	parts := encodeSnapshot(rows, epoch)
-	first := timed("first_snapshot", func() { batch = s.sendSnapshot(parts, len(rows), 0) })
+	first := timed("first_snapshot", 10, func() { batch = s.sendSnapshot(parts, len(rows)).GetBatch() })
 	// What the first load staged must have left the disk, or its going would hide the growth.
 	s.settle()
 	before := s.stop()
@@ -37,22 +37,29 @@ func snapshots() {
 	}
 	s.start()
 	parts = encodeSnapshot(rows, epoch.AddDate(0, 0, 1))
-	second := timed("second_snapshot", func() { s.sendSnapshot(parts, len(rows), len(rows)/100) })
+	second := timed("second_snapshot", 10, func() {
+		if answer := s.sendSnapshot(parts, len(rows)); answer.GetUpdated() != uint64(len(rows)/100) {
+			here.Fatal("the snapshot's answer is ", answer)
+		}
+	})
 	note(targets, "second_snapshot_share", second/first)
 	note(targets, "second_snapshot_growth_percent", 100*(s.stop()/before-1))
 	s.start()
 	defer s.kill()
-	timed("revert", func() { must(s.Revert(ctx, &scdv1.RevertRequest{Dimension: dimension, Batch: batch})) })
+	w.Shuffle(len(rows), func(i, j int) { rows[i], rows[j] = rows[j], rows[i] })
+	parts = encodeSnapshot(rows, epoch.AddDate(1, 0, 0))
+	timed("busy_snapshot", batchSize, func() { s.sendSnapshot(parts, len(rows)) })
+	timed("revert", batchSize, func() { must(s.Revert(ctx, &scdv1.RevertRequest{Dimension: dimension, Batch: batch})) })
 }
 
-// besideUpserts times work, and the slowest of the upserts that are sent meanwhile. Those have ten changes each, dated
-// after the snapshots.
-func (s *service) besideUpserts(w *workload, work func()) (took, slowest float64) {
+// besideUpserts times work, and the slowest of the upserts that are sent meanwhile. Those have so many changes each, and
+// are dated from a month after the load.
+func (s *service) besideUpserts(w *workload, count int, work func()) (took, slowest float64) {
 	var done atomic.Bool
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		for ; !done.Load(); time.Sleep(50 * time.Millisecond) {
-			changes := w.changes(10)
+			changes := w.changes(count)
 			for i := range changes {
 				changes[i].from = changes[i].from.AddDate(0, 1, 0)
 			}
@@ -84,15 +91,14 @@ func encodeSnapshot(rows []row, at time.Time) (parts []codec.Encoded) {
 	return parts
 }
 
-// sendSnapshot returns the batch's id.
-func (s *service) sendSnapshot(parts []codec.Encoded, rows, updates int) string {
+func (s *service) sendSnapshot(parts []codec.Encoded, rows int) *scdv1.SnapshotResponse {
 	stream := must(s.SnapshotStream(ctx))
 	for _, part := range parts {
 		check(stream.SendMsg(part))
 	}
 	answer := must(stream.CloseAndRecv())
-	if answer.GetUpdated() != uint64(updates) || answer.GetAccepted() != uint64(rows) {
+	if answer.GetAccepted() != uint64(rows) {
 		here.Fatal("the snapshot's answer is ", answer)
 	}
-	return answer.GetBatch()
+	return answer
 }

@@ -29,12 +29,12 @@ type Key struct {
 	ExpiredBy uint64 // the batch that logged the last loss of a version to retention
 	Head      string
 
-	// Most records have none of these. Those that do start with a zero, which no id is.
+	// Most records have none of these. The first two follow a zero, which no id is, and the third another.
 	scheduledUntil schema.Time // the latest time of a scheduled step
 	revised        uint64      // counts the batches that changed the key and would have left this record as it was
 	reachedBy      uint64      // the last interleaved batch that was applied to the key out of turn
 
-	reached bool // that batch is the pending one
+	reached bool // the pending batch has been applied to the key out of turn
 	cache   *prefetch.Cache
 }
 
@@ -43,9 +43,12 @@ func Decode(d *catalog.Dimension, key schema.Key, stored string) *Key {
 	r := wire.NewReader(stored)
 	k := &Key{Dimension: d, Encoded: key, Stored: stored, ID: r.Uint()}
 	if k.ID == 0 && stored != "" {
-		k.scheduledUntil, k.revised, k.reachedBy, k.ID = schema.Time(r.Int()), r.Uint(), r.Uint(), r.Uint()
+		k.scheduledUntil, k.revised, k.ID = schema.Time(r.Int()), r.Uint(), r.Uint()
 	}
-	if d.CaughtUp && key > d.AppliedKey {
+	if k.ID == 0 && stored != "" {
+		k.reachedBy, k.ID = r.Uint(), r.Uint()
+	}
+	if d.CaughtUp && key > d.AppliedKey { // the pending batch has no work left for the key, and may have had none
 		k.MarkReached()
 	}
 	k.reached = k.reachedBy != 0 && k.reachedBy == d.Interleaved.Batch
@@ -60,7 +63,9 @@ func Decode(d *catalog.Dimension, key schema.Key, stored string) *Key {
 func (k *Key) AppendStart(b []byte) []byte {
 	if k.scheduledUntil != 0 || k.revised != 0 || k.reachedBy != 0 {
 		b = wire.AppendUint(wire.AppendInt(append(b, 0), int64(k.scheduledUntil)), k.revised)
-		b = wire.AppendUint(b, k.reachedBy)
+	}
+	if k.reachedBy != 0 {
+		b = wire.AppendUint(append(b, 0), k.reachedBy)
 	}
 	if k.Floor == nil {
 		return wire.AppendUint(b, k.ID<<1)

@@ -34,7 +34,7 @@ func PageName(n uint64) string { return "page" + wire.Ordered(n) }
 type Sizes struct {
 	PageBytes  int // of staged changes that one commit applies
 	StageBytes int // of pages that one commit stages
-	KeyedPages int // of an interleaved batch, that take the place of one page
+	KeyedPages int // an interleaved batch's pages are this many times smaller, and one commit applies so many
 }
 
 // Begin starts a batch. The caller holds the dimension's lock.

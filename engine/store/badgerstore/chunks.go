@@ -69,15 +69,20 @@ func (v *view) listOf(space store.Space, prefix string) (list string, ok bool) {
 	var buffer [32]byte
 	key := listKey(buffer[:0], space, prefix)
 	list, _ = v.store.cache.get(key, v.ts)
-	// A flush may have written a part of what the frozen memtable has.
+	// A flush drops an owner's list only once, and before Badger has the new names. So no list may be cached while a
+	// flush that has names of the owner is under way.
 	if list <= soughtOnce && len(v.frozen.runs(nil, space, prefix, "")) == 0 {
 		if list == "" {
 			list = soughtOnce
 		} else {
 			list = v.readList(space, prefix)
 		}
+		ts := v.ts
+		if len(v.active.runs(nil, space, prefix, "")) > 0 {
+			ts-- // the cache then refuses it if that memtable has been frozen since, even with no commit in between
+		}
 		if v.validate(space, nil) == nil {
-			v.store.cache.offer(key, list, 0, v.ts)
+			v.store.cache.offer(key, list, 0, ts)
 		}
 	}
 	return list[min(len(list), 1):], list >= listed

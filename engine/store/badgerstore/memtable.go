@@ -113,11 +113,14 @@ func (m *memtable) put(ts uint64, space store.Space, name, value string, oldLeng
 	m.liveBytes += entrySize(len(name), len(value))
 }
 
-// compact gets back the room of replaced entries, for a memtable that is flushed at limit bytes. No view may be at ts
-// yet. The more of them there may be, the fewer live entries are copied. So they may take as much as the live ones, or
-// as much as there is room for, but never less than a third.
+// compact gets back the room of replaced entries, in a memtable that is flushed at limit bytes. No view may be at ts
+// yet.
 func (m *memtable) compact(ts uint64, limit int) {
-	allowed := m.liveBytes + min(m.liveBytes, max(m.liveBytes/3, limit*7/8-m.indexBytes-m.liveBytes)) + limit/64
+	// The more garbage is allowed, the fewer live entries are copied. With less than a third of the live bytes, a flush
+	// would be cheaper, so the memtable is then left to fill.
+	room := limit*7/8 - m.indexBytes - m.liveBytes
+	garbage := min(max(room, m.liveBytes/3), m.liveBytes)
+	allowed := m.liveBytes + garbage + limit/64
 	// Nothing is gained while an old view keeps the retired blocks.
 	for n := len(m.arena.inUse); n > 1 && m.arena.bytes > allowed && m.arena.retiredBytes < limit/16; n-- {
 		for some := range slices.Chunk(m.arena.retireOldest(ts), prefetchAtOnce) {
@@ -126,7 +129,7 @@ func (m *memtable) compact(ts uint64, limit int) {
 	}
 }
 
-// repoint has the slots follow some entries that have moved. Its second loop is a prefetch.
+// repoint has the slots follow some entries that have moved.
 func (m *memtable) repoint(moves []move) {
 	var hashes [prefetchAtOnce]uint32
 	var tables [prefetchAtOnce]slots
@@ -135,7 +138,7 @@ func (m *memtable) repoint(moves []move) {
 		hashes[i], tables[i] = hashOf(e.name()), *m.list[e.space()].slots.Load()
 	}
 	for i := range moves {
-		tables[i].first(hashes[i])
+		tables[i].first(hashes[i]) // only to load the slots side by side, as slots.prefetch does
 	}
 	for i, move := range moves {
 		tables[i].holding(slotOf(hashes[i], move.from)).Store(slotOf(hashes[i], move.to))

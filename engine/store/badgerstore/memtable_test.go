@@ -93,6 +93,26 @@ func TestViewsOutlastCompactionsAndFlushes(t *testing.T) {
 	}
 }
 
+// The view's active memtable is frozen with no commit in between, and the view seeks while that is flushed.
+func TestAViewFromBeforeAFlushCachesNoStaleList(t *testing.T) {
+	s, owner := mustOpen(t, t.TempDir()), wire.Ordered(1)
+	records := map[string]string{owner + "a": "1"}
+	commit(t, s, store.Write{Space: chunks, Name: owner + "a", Value: "1"})
+	must(t, s.flushAll())
+	commit(t, s, store.Write{Space: chunks, Name: owner + "b", Value: "2"})
+	records[owner+"b"] = "2"
+	older, err := s.View(t.Context())
+	must(t, err)
+	defer older.Close()
+	s.cache.raise(s.visible) // as the flush does first
+	for range 3 {
+		(&moment{older, records}).compare(t, chunks, owner, "")
+	}
+	if list, _ := s.cache.get(listKey(nil, chunks, owner), s.visible); list != "" {
+		t.Fatalf("%q is cached, and the flush may already have dropped the owner's list", list)
+	}
+}
+
 func TestRewritesOfAFewRecordsDoNotFillTheMemtable(t *testing.T) {
 	s, was := mustOpen(t, t.TempDir()), ""
 	for n := range 200 {
