@@ -16,7 +16,8 @@ import (
 )
 
 // snapshots loads a million rows, and after a restart the same with one in a hundred changed. It then sends those in
-// another order beside a stream of upserts that are dated before them, which is the hardest case, and reverts the first.
+// another order beside a stream of upserts that are dated before them, which is the hardest case. Last, it reverts
+// the first.
 func snapshots() {
 	w, s := newWorkload(scaled(1_000_000), false), newService()
 	rows := w.rows(0, w.keys)
@@ -52,8 +53,8 @@ func snapshots() {
 	timed("revert", batchSize, func() { must(s.Revert(ctx, &scdv1.RevertRequest{Dimension: dimension, Batch: batch})) })
 }
 
-// besideUpserts times work, and the slowest of the upserts that are sent meanwhile. Those have so many changes each, and
-// are dated from a month after the load.
+// besideUpserts times work, and the slowest of the upserts that are sent meanwhile. Those have so many changes each,
+// and are dated from a month after the load.
 func (s *service) besideUpserts(w *workload, count int, work func()) (took, slowest float64) {
 	var done atomic.Bool
 	var wg sync.WaitGroup
