@@ -6,6 +6,8 @@ import (
 	"math"
 	"time"
 
+	"google.golang.org/grpc"
+
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
@@ -53,6 +55,12 @@ type Lookup struct {
 // Lookup returns a version for each lookup, in order, or nil where the key had no live row.
 // All are read in one call and at one moment.
 func (d *Dimension[T]) Lookup(ctx context.Context, lookups []Lookup) ([]*Version[T], error) {
+	return d.lookup(ctx, d.client.rpc.Lookup, lookups)
+}
+
+type lookupRPC = func(context.Context, *scdv1.LookupRequest, ...grpc.CallOption) (*scdv1.LookupResponse, error)
+
+func (d *Dimension[T]) lookup(ctx context.Context, rpc lookupRPC, lookups []Lookup) ([]*Version[T], error) {
 	request := &scdv1.LookupRequest{Dimension: d.name, Lookups: make([]*scdv1.Lookup, len(lookups))}
 	for i, l := range lookups {
 		parts, err := d.encodeKey(l.Key)
@@ -61,7 +69,7 @@ func (d *Dimension[T]) Lookup(ctx context.Context, lookups []Lookup) ([]*Version
 		}
 		request.Lookups[i] = &scdv1.Lookup{Key: parts, AsOf: timestampOf(l.AsOf), KnownAt: timestampOf(l.KnownAt)}
 	}
-	a, err := call(ctx, d.client, "", d.client.rpc.Lookup, request)
+	a, err := call(ctx, d.client, "", rpc, request)
 	if err != nil {
 		return nil, err
 	}

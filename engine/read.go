@@ -81,17 +81,35 @@ func find(d *catalog.Dimension, lookup Lookup, now schema.Time) (*keyrecord.Key,
 func (e *Engine) Lookup(
 	ctx context.Context, name string, lookups []Lookup, knownAt schema.Time,
 ) (s *schema.Schema, found []Row, err error) {
-	err = e.LookupEach(ctx, name, lookups, knownAt, func(shape *schema.Schema) func(int, Row) {
+	err = e.lookUp(ctx, name, lookups, knownAt, func(shape *schema.Schema) lookupVisitor {
 		s, found = shape, make([]Row, len(lookups))
-		return func(i int, row Row) { found[i] = row }
+		return func(i int, k *keyrecord.Key, version *timeline.Version) error {
+			found[i].Version = version
+			return found[i].setRevision(k, *cmp.Or(lookups[i].KnownAt, &knownAt))
+		}
 	})
 	return s, found, err
 }
 
-// LookupEach is Lookup for a caller that uses each row while it is still in the processor's cache. It calls begin, and
-// then what that returns with each row. It may start again from begin.
+// LookupEach is Lookup without revisions, for a caller that uses each row while it is still in the processor's cache.
+// It calls begin, and then what that returns with each row. It may start again from begin.
 func (e *Engine) LookupEach(
-	ctx context.Context, name string, lookups []Lookup, knownAt schema.Time, begin func(*schema.Schema) func(int, Row),
+	ctx context.Context, name string, lookups []Lookup, knownAt schema.Time,
+	begin func(*schema.Schema) func(int, *timeline.Version),
+) error {
+	return e.lookUp(ctx, name, lookups, knownAt, func(s *schema.Schema) lookupVisitor {
+		visit := begin(s)
+		return func(i int, _ *keyrecord.Key, version *timeline.Version) error {
+			visit(i, version)
+			return nil
+		}
+	})
+}
+
+type lookupVisitor func(i int, k *keyrecord.Key, version *timeline.Version) error
+
+func (e *Engine) lookUp(
+	ctx context.Context, name string, lookups []Lookup, knownAt schema.Time, begin func(*schema.Schema) lookupVisitor,
 ) error {
 	if err := checkCount("request", len(lookups), "lookups", maxLookups); err != nil {
 		return err
@@ -125,18 +143,16 @@ func (e *Engine) LookupEach(
 					return err
 				}
 			}
-			var row Row
-			row.Version, err = k.AsOf(lookups[i].AsOf)
-			if err == nil {
-				err = row.setRevision(k, *cmp.Or(lookups[i].KnownAt, &knownAt))
+			version, err := k.AsOf(lookups[i].AsOf)
+			if err != nil {
+				return err
 			}
-			size += sizeOf(row.Version)
+			size += sizeOf(version)
 			if size > maxAnswerBytes {
 				return refusal.New(refusal.LimitExceeded, "the answer is over the limit of %d MiB: send fewer lookups at a time",
 					maxAnswerBytes>>20)
 			}
-			visit(i, row)
-			return err
+			return visit(i, k, version)
 		})
 	})
 }

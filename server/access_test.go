@@ -66,7 +66,8 @@ func levelFor(t *testing.T, method string) int {
 	for level, names := range []string{
 		"Health.Check Health.List",
 		"Health.Watch ServerReflectionInfo ListDimensions Query",
-		"GetDimension Get Lookup Scan History Count Export ExportChanges Explain ListChanges ListBatches Diff Watch Status",
+		"GetDimension Get Lookup LookupStream Scan History Count Export ExportChanges Explain ListChanges ListBatches " +
+			"Diff Watch Status",
 		"Upsert UpsertStream Delete Snapshot SnapshotStream Truncate Sync Write Refresh RunSource",
 		"ApplyDimension DropDimension Revert Erase ImportSuppressions Suspend Resume Verify Check Backup",
 	} {

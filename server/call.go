@@ -131,8 +131,13 @@ func (c *call) serveRPC() (err error) {
 		return err
 	}
 	defer c.ticket.Leave()
+	if c.idles { // or a graceful stop would wait for it
+		defer context.AfterFunc(c.server.serving, func() { c.abort(errStopping) })()
+	}
 	return c.handle(c)
 }
+
+var errStopping = refusal.New(apierror.Stopping, "the server is stopping: open the stream again")
 
 func (c *call) Context() context.Context { return c.ctx }
 
@@ -181,7 +186,7 @@ func (c *call) SendMsg(answer any) error {
 	c.ticket.Release()
 	m := answer.(proto.Message)
 	size := codec.Size(m)
-	if !c.streams && c.right == access.Read {
+	if (!c.streams || c.idles) && c.right == access.Read {
 		claim, err := c.server.admission.Answers.Acquire(c.ctx, c.dimension, admission.WeighAnswer(size), 0)
 		if err != nil {
 			return err

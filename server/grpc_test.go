@@ -143,6 +143,29 @@ func TestUpsertStreamCommitsEachMessageUntilOneIsRefused(t *testing.T) {
 	}
 }
 
+func TestLookupStreamAnswersEachMessageUntilOneIsRefused(t *testing.T) {
+	client := define(t, "int")
+	_, err := client.Upsert(t.Context(), &scdv1.UpsertRequest{
+		Dimension: "d", Columns: []string{"int"}, Changes: []*scdv1.Change{{Values: []*scdv1.Value{integer(1)}}},
+	})
+	must(t, err)
+	stream, err := client.LookupStream(t.Context())
+	must(t, err)
+	ask := func(dimension string, key ...*scdv1.Value) (*scdv1.LookupResponse, error) {
+		must(t, stream.Send(&scdv1.LookupRequest{Dimension: dimension, Lookups: []*scdv1.Lookup{{Key: key}}}))
+		return stream.Recv()
+	}
+	for i, dimension := range []string{"d", ""} {
+		answer, err := ask(dimension, integer(int64(i)))
+		must(t, err)
+		if found := answer.GetResults()[0].GetFound(); found != (i == 1) {
+			t.Errorf("key %d: found is %v", i, found)
+		}
+	}
+	_, err = ask("")
+	expectRefusal(t, err, codes.InvalidArgument, "invalid_request", "the key needs one part")
+}
+
 func TestSnapshotStream(t *testing.T) {
 	client := define(t, "int")
 	part := func(id int64, last bool) *scdv1.SnapshotStreamRequest {

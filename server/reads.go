@@ -1,13 +1,19 @@
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/engine/timeline"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
@@ -58,12 +64,36 @@ func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (
 	return &scdv1.LookupResponse{Columns: columnsOf(shape), Results: results}, nil
 }
 
+func (s *dimensionService) LookupStream(
+	stream grpc.BidiStreamingServer[scdv1.LookupRequest, scdv1.LookupResponse],
+) error {
+	for dimension := ""; ; {
+		r, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		r.Dimension = cmp.Or(r.GetDimension(), dimension)
+		if r.GetDimension() != dimension {
+			dimension = strings.Clone(r.GetDimension()) // which points into the request
+		}
+		answer, err := s.Lookup(stream.Context(), r)
+		if err != nil {
+			return err
+		}
+		if err := stream.Send(answer); err != nil {
+			return err
+		}
+	}
+}
+
 func (s *dimensionService) lookupByColumn(
 	ctx context.Context, r *scdv1.LookupRequest, lookups []engine.Lookup,
 ) (answer *scdv1.LookupResponse, err error) {
-	begin := func(shape *schema.Schema) func(int, engine.Row) {
+	begin := func(shape *schema.Schema) func(int, *timeline.Version) {
 		answer = &scdv1.LookupResponse{Columns: columnsOf(shape), Table: newTable(shape, len(lookups))}
-		return func(i int, row engine.Row) { setRow(answer.GetTable(), shape, i, row.Version) }
+		return func(i int, version *timeline.Version) { setRow(answer.GetTable(), shape, i, version) }
 	}
 	err = s.engine.LookupEach(ctx, r.GetDimension(), lookups, knownAt(r), begin)
 	return answer, err

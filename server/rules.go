@@ -30,6 +30,8 @@ type rule struct {
 	bulk bool
 	// query counts them as admission.Query.
 	query bool
+	// idles is for a stream that a client keeps open between its requests, and can open again at no loss.
+	idles bool
 }
 
 var (
@@ -61,6 +63,7 @@ var rules = map[string]rule{
 	scdv1.DimensionService_Diff_FullMethodName:          readers,
 	scdv1.DimensionService_Watch_FullMethodName:         readers,
 	scdv1.ReplicationService_Status_FullMethodName:      readers,
+	scdv1.DimensionService_LookupStream_FullMethodName:  {right: access.Read, idles: true},
 	scdv1.DimensionService_Export_FullMethodName:        {right: access.Read, bulk: true},
 	scdv1.DimensionService_ExportChanges_FullMethodName: {right: access.Read, bulk: true},
 

@@ -55,6 +55,16 @@ func (r Row) Set(cells Cells) {
 	}
 }
 
+// Contains reports whether Set would leave r as it is.
+func (r Row) Contains(cells Cells) bool {
+	for id, v := range cells.All() {
+		if id < len(r) && r[id] != v {
+			return false
+		}
+	}
+	return true
+}
+
 // Equals reports whether r has the values of cells, and is null elsewhere.
 func (r Row) Equals(cells Cells) bool {
 	next := 0

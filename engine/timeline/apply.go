@@ -34,7 +34,7 @@ func (t Timeline) Apply(buffer []byte, model *Model, changes []Change, note func
 
 func (r *rewrite) run(changes []Change, note func(Position, Class)) error {
 	err := r.begin()
-	if err != nil {
+	if err != nil || r.appendPlain(changes) {
 		return err
 	}
 	r.classifier = r.Model.newClassifier(r.oldHead, changes, note)

@@ -7,17 +7,24 @@ import (
 	"github.com/scd/scd/engine/schema"
 )
 
-// BenchmarkFold times reading the current row from a full head, and appending a change to one.
-func BenchmarkFold(b *testing.B) {
+// stringSchema has so many columns of type 2, of which the first is the key.
+func stringSchema(tb testing.TB, columns int) *schema.Schema {
+	tb.Helper()
 	definition := schema.Definition{Name: "d", Key: []string{"c0"}}
-	for i := range 11 {
+	for i := range columns {
 		column := schema.Column{Name: fmt.Sprint("c", i), Type: schema.Type{Kind: schema.String}, SCD: 2}
 		definition.Columns = append(definition.Columns, column)
 	}
 	s, err := schema.Define(definition)
 	if err != nil {
-		b.Fatal(err)
+		tb.Fatal(err)
 	}
+	return s
+}
+
+// BenchmarkFold times reading the current row from a full head, and appending a change to one.
+func BenchmarkFold(b *testing.B) {
+	s := stringSchema(b, 11)
 	changeAt := func(n int) Change {
 		cells := schema.AppendCell(nil, s.Stored[n%len(s.Stored)].ID, schema.StringValue(fmt.Sprint(n)))
 		return Change{Position: Position{Time: schema.Time(n), Batch: uint64(n + 1)}, Cells: schema.Cells(cells)}

@@ -22,8 +22,10 @@ const (
 const minChangeBytes = 5
 
 // AppendChanges appends changes in their stored form.
-func AppendChanges(b []byte, changes []Change) []byte {
-	var previous schema.Time
+func AppendChanges(b []byte, changes []Change) []byte { return appendChanges(b, changes, 0) }
+
+// appendChanges goes on after a change with the time previous.
+func appendChanges(b []byte, changes []Change, previous schema.Time) []byte {
 	for i := range changes {
 		c := &changes[i]
 		flags := flag(c.Sequence != 0, hasSequence) | flag(c.VersionID != "", hasVersionID)

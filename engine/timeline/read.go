@@ -62,7 +62,13 @@ func (r *recording) lifeClosed(l *life) {
 // Versions calls yield with each version that overlaps [from, to), oldest first, until it
 // returns false. The first costs at most two reads of the archive.
 func (t Timeline) Versions(key schema.Key, from, to schema.Time, yield func(Version) bool) error {
-	return t.versions(key, from, to, schema.MinTime, yield)
+	defer t.borrow().release()
+	return t.versions(key, nil, from, to, schema.MinTime, yield)
+}
+
+func (t Timeline) keyParts(key schema.Key) ([]schema.Value, error) {
+	s := t.Model.schema
+	return s.DecodeKey(t.arena.values.room(len(s.KeyColumns)), key)
 }
 
 // AsOf returns the row at a time, which may be Present, or nil.
@@ -74,7 +80,17 @@ func (t Timeline) AsOf(key schema.Key, at schema.Time) (found *Version, err erro
 		}
 		at--
 	}
-	err = t.versions(key, at, at+1, at, func(v Version) bool {
+	defer t.borrow().release()
+	var seg *segment
+	if !t.Model.usesLives && (t.Floor == nil || at >= t.Floor.Horizon) {
+		seg, err = t.segmentClosing(nil, at)
+		if err != nil {
+			return nil, err
+		} else if t.isPlain(seg) {
+			return t.plainAsOf(key, seg, at)
+		}
+	}
+	err = t.versions(key, seg, at, at+1, at, func(v Version) bool {
 		if !v.Deleted {
 			found = &v
 		}
@@ -83,19 +99,20 @@ func (t Timeline) AsOf(key schema.Key, at schema.Time) (found *Version, err erro
 	return found, err
 }
 
-// versions shows each version as it is at the latest of Now, its start and moment.
-func (t Timeline) versions(key schema.Key, from, to, moment schema.Time, yield func(Version) bool) error {
-	defer t.borrow().release()
+// versions shows each version as it is at the latest of Now, its start and moment. seg, unless it is nil, is the
+// segment in which the first closes.
+func (t Timeline) versions(key schema.Key, seg *segment, from, to, moment schema.Time, yield func(Version) bool) error {
 	m := t.Model
 	present, err := t.cutAt(t.Now)
 	if err != nil {
 		return err
 	}
 	cut := present
-	parts, err := m.schema.DecodeKey(t.arena.values.room(len(m.schema.KeyColumns)), key)
+	parts, err := t.keyParts(key)
 	if err != nil {
 		return err
 	}
+
 	var head *segment // only a version that shows its whole life needs it beside a chunk
 	if m.usesLives {
 		head, err = t.head()
@@ -107,10 +124,12 @@ func (t Timeline) versions(key schema.Key, from, to, moment schema.Time, yield f
 		from = max(from, t.Floor.Horizon-1)
 	}
 	var whole *life // the life of the last version, as it is at its end
-	for at := from; at < to; {
-		seg, err := t.segmentClosing(head, at)
-		if err != nil {
-			return err
+	for at := from; at < to; seg = nil {
+		if seg == nil {
+			seg, err = t.segmentClosing(head, at)
+			if err != nil {
+				return err
+			}
 		}
 		f := m.fold(t.arena, &seg.base)
 		seen := f.record(t.arena, from, to)

@@ -176,6 +176,7 @@ type FutureRow struct {
 // Future returns the key's rows from its first waiting change on. It returns none if each of those changes opens a
 // version or ends one, because Versions then has the same rows.
 func (t Timeline) Future(key schema.Key) (rows []FutureRow, err error) {
+	defer t.borrow().release()
 	from, err := t.Due()
 	for later, to := t, from; err == nil && from != schema.Forever; from = to {
 		later.Now = from
@@ -183,7 +184,7 @@ func (t Timeline) Future(key schema.Key) (rows []FutureRow, err error) {
 		if err != nil {
 			return nil, err
 		}
-		err = t.versions(key, from, to, from, func(v Version) bool {
+		err = t.versions(key, nil, from, to, from, func(v Version) bool {
 			if !v.Deleted {
 				rows = append(rows, FutureRow{v, max(from, v.ValidFrom), min(to, v.ValidTo)})
 			}

@@ -32,7 +32,7 @@ func calls() {
 
 		changes, probes := w.changes(count), w.probes(count)
 		empty := measure(clients, count, func(int, int) { must(health.Check(ctx, &grpc_health_v1.HealthCheckRequest{})) })
-		get := measure(clients, count, func(client, i int) { s.lookup(client, probes[i], &found) })
+		get := measure(clients, count, func(client, i int) { s.get(client, probes[i], &found) })
 		upsert := measure(clients, count, func(client, i int) { s.single(client, &changes[i]) })
 		empty.note("empty_call")
 		get.note("get")

@@ -76,6 +76,9 @@ func ingest(s side, changes []row) float64 {
 // byClient gives each client keys of its own, so that none waits for another's rows.
 func byClient(clients int, changes []row) [][]row {
 	shares := make([][]row, clients)
+	for i := range shares {
+		shares[i] = make([]row, 0, len(changes)/clients*11/10)
+	}
 	for _, change := range changes {
 		i := (change.id + change.id/100) % int64(clients) // the skewed keys are multiples of 100
 		shares[i] = append(shares[i], change)

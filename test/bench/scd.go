@@ -35,6 +35,8 @@ type service struct {
 	cmd  *exec.Cmd
 	conn *grpc.ClientConn
 	http string
+	// streams has one for each client that has made a lookup, as PostgreSQL has a connection for each.
+	streams [maxClients]grpc.BidiStreamingClient[scdv1.LookupRequest, scdv1.LookupResponse]
 	// peakMemory must be called once, before the process ends.
 	peakMemory func() float64
 	peak       float64 // over every start
@@ -88,6 +90,7 @@ func (s *service) dial(address string) {
 		grpc.WithStaticStreamWindowSize(4<<20), grpc.WithStaticConnWindowSize(16<<20),
 	))
 	s.DimensionServiceClient = scdv1.NewDimensionServiceClient(s.conn)
+	clear(s.streams[:])
 }
 
 func (s *service) address() string { return s.conn.Target() }
@@ -278,7 +281,17 @@ func (s *service) single(_ int, r *row) {
 	must(s.Upsert(ctx, request))
 }
 
-func (s *service) lookup(_ int, p probe, found *digest) {
+// lookup waits for each answer before it returns, so a stream never has two requests under way.
+func (s *service) lookup(client int, p probe, found *digest) {
+	if s.streams[client] == nil {
+		s.streams[client] = must(s.LookupStream(ctx))
+	}
+	stream, lookups := s.streams[client], []*scdv1.Lookup{{Key: key(p.id), AsOf: timestamppb.New(p.at)}}
+	check(stream.Send(&scdv1.LookupRequest{Dimension: dimension, Lookups: lookups}))
+	found.add(rowOf(must(stream.Recv()).GetResults()[0].GetRow()))
+}
+
+func (s *service) get(_ int, p probe, found *digest) {
 	found.add(rowOf(must(s.Get(ctx,
 		&scdv1.GetRequest{Dimension: dimension, Key: key(p.id), AsOf: timestamppb.New(p.at)})).GetRow()))
 }

@@ -24,7 +24,7 @@ var File_scd_v1_service_proto protoreflect.FileDescriptor
 
 const file_scd_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x14scd/v1/service.proto\x12\x06scd.v1\x1a\x12scd/v1/count.proto\x1a\x14scd/v1/derived.proto\x1a\x11scd/v1/diff.proto\x1a\x16scd/v1/dimension.proto\x1a\x14scd/v1/explain.proto\x1a\x13scd/v1/export.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/watch.proto\x1a\x12scd/v1/write.proto2\xdb\r\n" +
+	"\x14scd/v1/service.proto\x12\x06scd.v1\x1a\x12scd/v1/count.proto\x1a\x14scd/v1/derived.proto\x1a\x11scd/v1/diff.proto\x1a\x16scd/v1/dimension.proto\x1a\x14scd/v1/explain.proto\x1a\x13scd/v1/export.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/watch.proto\x1a\x12scd/v1/write.proto2\x9e\x0e\n" +
 	"\x10DimensionService\x12O\n" +
 	"\x0eApplyDimension\x12\x1d.scd.v1.ApplyDimensionRequest\x1a\x1e.scd.v1.ApplyDimensionResponse\x12I\n" +
 	"\fGetDimension\x12\x1b.scd.v1.GetDimensionRequest\x1a\x1c.scd.v1.GetDimensionResponse\x12O\n" +
@@ -39,7 +39,8 @@ const file_scd_v1_service_proto_rawDesc = "" +
 	"\x0eSnapshotStream\x12\x1d.scd.v1.SnapshotStreamRequest\x1a\x18.scd.v1.SnapshotResponse(\x01\x12=\n" +
 	"\bTruncate\x12\x17.scd.v1.TruncateRequest\x1a\x18.scd.v1.TruncateResponse\x12.\n" +
 	"\x03Get\x12\x12.scd.v1.GetRequest\x1a\x13.scd.v1.GetResponse\x127\n" +
-	"\x06Lookup\x12\x15.scd.v1.LookupRequest\x1a\x16.scd.v1.LookupResponse\x121\n" +
+	"\x06Lookup\x12\x15.scd.v1.LookupRequest\x1a\x16.scd.v1.LookupResponse\x12A\n" +
+	"\fLookupStream\x12\x15.scd.v1.LookupRequest\x1a\x16.scd.v1.LookupResponse(\x010\x01\x121\n" +
 	"\x04Scan\x12\x13.scd.v1.ScanRequest\x1a\x14.scd.v1.ScanResponse\x12:\n" +
 	"\aHistory\x12\x16.scd.v1.HistoryRequest\x1a\x17.scd.v1.HistoryResponse\x124\n" +
 	"\x05Count\x12\x14.scd.v1.CountRequest\x1a\x15.scd.v1.CountResponse\x129\n" +
@@ -121,48 +122,50 @@ var file_scd_v1_service_proto_depIdxs = []int32{
 	10, // 11: scd.v1.DimensionService.Truncate:input_type -> scd.v1.TruncateRequest
 	11, // 12: scd.v1.DimensionService.Get:input_type -> scd.v1.GetRequest
 	12, // 13: scd.v1.DimensionService.Lookup:input_type -> scd.v1.LookupRequest
-	13, // 14: scd.v1.DimensionService.Scan:input_type -> scd.v1.ScanRequest
-	14, // 15: scd.v1.DimensionService.History:input_type -> scd.v1.HistoryRequest
-	15, // 16: scd.v1.DimensionService.Count:input_type -> scd.v1.CountRequest
-	16, // 17: scd.v1.DimensionService.Export:input_type -> scd.v1.ExportRequest
-	17, // 18: scd.v1.DimensionService.ExportChanges:input_type -> scd.v1.ExportChangesRequest
-	18, // 19: scd.v1.DimensionService.Explain:input_type -> scd.v1.ExplainRequest
-	19, // 20: scd.v1.DimensionService.ListChanges:input_type -> scd.v1.ListChangesRequest
-	20, // 21: scd.v1.DimensionService.ListBatches:input_type -> scd.v1.ListBatchesRequest
-	21, // 22: scd.v1.DimensionService.Diff:input_type -> scd.v1.DiffRequest
-	22, // 23: scd.v1.DimensionService.Watch:input_type -> scd.v1.WatchRequest
-	23, // 24: scd.v1.DimensionService.Revert:input_type -> scd.v1.RevertRequest
-	24, // 25: scd.v1.DimensionService.Erase:input_type -> scd.v1.EraseRequest
-	25, // 26: scd.v1.DimensionService.ImportSuppressions:input_type -> scd.v1.ImportSuppressionsRequest
-	26, // 27: scd.v1.DimensionService.ApplyDimension:output_type -> scd.v1.ApplyDimensionResponse
-	27, // 28: scd.v1.DimensionService.GetDimension:output_type -> scd.v1.GetDimensionResponse
-	28, // 29: scd.v1.DimensionService.ListDimensions:output_type -> scd.v1.ListDimensionsResponse
-	29, // 30: scd.v1.DimensionService.DropDimension:output_type -> scd.v1.DropDimensionResponse
-	30, // 31: scd.v1.DimensionService.Refresh:output_type -> scd.v1.RefreshResponse
-	31, // 32: scd.v1.DimensionService.Upsert:output_type -> scd.v1.UpsertResponse
-	31, // 33: scd.v1.DimensionService.UpsertStream:output_type -> scd.v1.UpsertResponse
-	32, // 34: scd.v1.DimensionService.Write:output_type -> scd.v1.WriteResponse
-	31, // 35: scd.v1.DimensionService.Delete:output_type -> scd.v1.UpsertResponse
-	33, // 36: scd.v1.DimensionService.Snapshot:output_type -> scd.v1.SnapshotResponse
-	33, // 37: scd.v1.DimensionService.SnapshotStream:output_type -> scd.v1.SnapshotResponse
-	34, // 38: scd.v1.DimensionService.Truncate:output_type -> scd.v1.TruncateResponse
-	35, // 39: scd.v1.DimensionService.Get:output_type -> scd.v1.GetResponse
-	36, // 40: scd.v1.DimensionService.Lookup:output_type -> scd.v1.LookupResponse
-	37, // 41: scd.v1.DimensionService.Scan:output_type -> scd.v1.ScanResponse
-	38, // 42: scd.v1.DimensionService.History:output_type -> scd.v1.HistoryResponse
-	39, // 43: scd.v1.DimensionService.Count:output_type -> scd.v1.CountResponse
-	40, // 44: scd.v1.DimensionService.Export:output_type -> scd.v1.ExportResponse
-	41, // 45: scd.v1.DimensionService.ExportChanges:output_type -> scd.v1.ExportChangesResponse
-	42, // 46: scd.v1.DimensionService.Explain:output_type -> scd.v1.ExplainResponse
-	43, // 47: scd.v1.DimensionService.ListChanges:output_type -> scd.v1.ListChangesResponse
-	44, // 48: scd.v1.DimensionService.ListBatches:output_type -> scd.v1.ListBatchesResponse
-	45, // 49: scd.v1.DimensionService.Diff:output_type -> scd.v1.DiffResponse
-	46, // 50: scd.v1.DimensionService.Watch:output_type -> scd.v1.WatchResponse
-	47, // 51: scd.v1.DimensionService.Revert:output_type -> scd.v1.RevertResponse
-	48, // 52: scd.v1.DimensionService.Erase:output_type -> scd.v1.EraseResponse
-	49, // 53: scd.v1.DimensionService.ImportSuppressions:output_type -> scd.v1.ImportSuppressionsResponse
-	27, // [27:54] is the sub-list for method output_type
-	0,  // [0:27] is the sub-list for method input_type
+	12, // 14: scd.v1.DimensionService.LookupStream:input_type -> scd.v1.LookupRequest
+	13, // 15: scd.v1.DimensionService.Scan:input_type -> scd.v1.ScanRequest
+	14, // 16: scd.v1.DimensionService.History:input_type -> scd.v1.HistoryRequest
+	15, // 17: scd.v1.DimensionService.Count:input_type -> scd.v1.CountRequest
+	16, // 18: scd.v1.DimensionService.Export:input_type -> scd.v1.ExportRequest
+	17, // 19: scd.v1.DimensionService.ExportChanges:input_type -> scd.v1.ExportChangesRequest
+	18, // 20: scd.v1.DimensionService.Explain:input_type -> scd.v1.ExplainRequest
+	19, // 21: scd.v1.DimensionService.ListChanges:input_type -> scd.v1.ListChangesRequest
+	20, // 22: scd.v1.DimensionService.ListBatches:input_type -> scd.v1.ListBatchesRequest
+	21, // 23: scd.v1.DimensionService.Diff:input_type -> scd.v1.DiffRequest
+	22, // 24: scd.v1.DimensionService.Watch:input_type -> scd.v1.WatchRequest
+	23, // 25: scd.v1.DimensionService.Revert:input_type -> scd.v1.RevertRequest
+	24, // 26: scd.v1.DimensionService.Erase:input_type -> scd.v1.EraseRequest
+	25, // 27: scd.v1.DimensionService.ImportSuppressions:input_type -> scd.v1.ImportSuppressionsRequest
+	26, // 28: scd.v1.DimensionService.ApplyDimension:output_type -> scd.v1.ApplyDimensionResponse
+	27, // 29: scd.v1.DimensionService.GetDimension:output_type -> scd.v1.GetDimensionResponse
+	28, // 30: scd.v1.DimensionService.ListDimensions:output_type -> scd.v1.ListDimensionsResponse
+	29, // 31: scd.v1.DimensionService.DropDimension:output_type -> scd.v1.DropDimensionResponse
+	30, // 32: scd.v1.DimensionService.Refresh:output_type -> scd.v1.RefreshResponse
+	31, // 33: scd.v1.DimensionService.Upsert:output_type -> scd.v1.UpsertResponse
+	31, // 34: scd.v1.DimensionService.UpsertStream:output_type -> scd.v1.UpsertResponse
+	32, // 35: scd.v1.DimensionService.Write:output_type -> scd.v1.WriteResponse
+	31, // 36: scd.v1.DimensionService.Delete:output_type -> scd.v1.UpsertResponse
+	33, // 37: scd.v1.DimensionService.Snapshot:output_type -> scd.v1.SnapshotResponse
+	33, // 38: scd.v1.DimensionService.SnapshotStream:output_type -> scd.v1.SnapshotResponse
+	34, // 39: scd.v1.DimensionService.Truncate:output_type -> scd.v1.TruncateResponse
+	35, // 40: scd.v1.DimensionService.Get:output_type -> scd.v1.GetResponse
+	36, // 41: scd.v1.DimensionService.Lookup:output_type -> scd.v1.LookupResponse
+	36, // 42: scd.v1.DimensionService.LookupStream:output_type -> scd.v1.LookupResponse
+	37, // 43: scd.v1.DimensionService.Scan:output_type -> scd.v1.ScanResponse
+	38, // 44: scd.v1.DimensionService.History:output_type -> scd.v1.HistoryResponse
+	39, // 45: scd.v1.DimensionService.Count:output_type -> scd.v1.CountResponse
+	40, // 46: scd.v1.DimensionService.Export:output_type -> scd.v1.ExportResponse
+	41, // 47: scd.v1.DimensionService.ExportChanges:output_type -> scd.v1.ExportChangesResponse
+	42, // 48: scd.v1.DimensionService.Explain:output_type -> scd.v1.ExplainResponse
+	43, // 49: scd.v1.DimensionService.ListChanges:output_type -> scd.v1.ListChangesResponse
+	44, // 50: scd.v1.DimensionService.ListBatches:output_type -> scd.v1.ListBatchesResponse
+	45, // 51: scd.v1.DimensionService.Diff:output_type -> scd.v1.DiffResponse
+	46, // 52: scd.v1.DimensionService.Watch:output_type -> scd.v1.WatchResponse
+	47, // 53: scd.v1.DimensionService.Revert:output_type -> scd.v1.RevertResponse
+	48, // 54: scd.v1.DimensionService.Erase:output_type -> scd.v1.EraseResponse
+	49, // 55: scd.v1.DimensionService.ImportSuppressions:output_type -> scd.v1.ImportSuppressionsResponse
+	28, // [28:56] is the sub-list for method output_type
+	0,  // [0:28] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name

@@ -33,6 +33,7 @@ const (
 	DimensionService_Truncate_FullMethodName           = "/scd.v1.DimensionService/Truncate"
 	DimensionService_Get_FullMethodName                = "/scd.v1.DimensionService/Get"
 	DimensionService_Lookup_FullMethodName             = "/scd.v1.DimensionService/Lookup"
+	DimensionService_LookupStream_FullMethodName       = "/scd.v1.DimensionService/LookupStream"
 	DimensionService_Scan_FullMethodName               = "/scd.v1.DimensionService/Scan"
 	DimensionService_History_FullMethodName            = "/scd.v1.DimensionService/History"
 	DimensionService_Count_FullMethodName              = "/scd.v1.DimensionService/Count"
@@ -90,6 +91,9 @@ type DimensionServiceClient interface {
 	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*GetResponse, error)
 	// Returns many rows, each as of its own time.
 	Lookup(ctx context.Context, in *LookupRequest, opts ...grpc.CallOption) (*LookupResponse, error)
+	// Answers each message as Lookup does, in order, and spares it the cost of a call. The first that is
+	// refused ends the stream with its error. A server that stops ends it as UNAVAILABLE.
+	LookupStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LookupRequest, LookupResponse], error)
 	// Returns a page of all rows, now or as of a time.
 	Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error)
 	// Returns a page of the versions of one key, or of all.
@@ -273,6 +277,19 @@ func (c *dimensionServiceClient) Lookup(ctx context.Context, in *LookupRequest, 
 	return out, nil
 }
 
+func (c *dimensionServiceClient) LookupStream(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[LookupRequest, LookupResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[2], DimensionService_LookupStream_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[LookupRequest, LookupResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DimensionService_LookupStreamClient = grpc.BidiStreamingClient[LookupRequest, LookupResponse]
+
 func (c *dimensionServiceClient) Scan(ctx context.Context, in *ScanRequest, opts ...grpc.CallOption) (*ScanResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ScanResponse)
@@ -305,7 +322,7 @@ func (c *dimensionServiceClient) Count(ctx context.Context, in *CountRequest, op
 
 func (c *dimensionServiceClient) Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[2], DimensionService_Export_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[3], DimensionService_Export_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -324,7 +341,7 @@ type DimensionService_ExportClient = grpc.ServerStreamingClient[ExportResponse]
 
 func (c *dimensionServiceClient) ExportChanges(ctx context.Context, in *ExportChangesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ExportChangesResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[3], DimensionService_ExportChanges_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[4], DimensionService_ExportChanges_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -383,7 +400,7 @@ func (c *dimensionServiceClient) Diff(ctx context.Context, in *DiffRequest, opts
 
 func (c *dimensionServiceClient) Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[4], DimensionService_Watch_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &DimensionService_ServiceDesc.Streams[5], DimensionService_Watch_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -472,6 +489,9 @@ type DimensionServiceServer interface {
 	Get(context.Context, *GetRequest) (*GetResponse, error)
 	// Returns many rows, each as of its own time.
 	Lookup(context.Context, *LookupRequest) (*LookupResponse, error)
+	// Answers each message as Lookup does, in order, and spares it the cost of a call. The first that is
+	// refused ends the stream with its error. A server that stops ends it as UNAVAILABLE.
+	LookupStream(grpc.BidiStreamingServer[LookupRequest, LookupResponse]) error
 	// Returns a page of all rows, now or as of a time.
 	Scan(context.Context, *ScanRequest) (*ScanResponse, error)
 	// Returns a page of the versions of one key, or of all.
@@ -550,6 +570,9 @@ func (UnimplementedDimensionServiceServer) Get(context.Context, *GetRequest) (*G
 }
 func (UnimplementedDimensionServiceServer) Lookup(context.Context, *LookupRequest) (*LookupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Lookup not implemented")
+}
+func (UnimplementedDimensionServiceServer) LookupStream(grpc.BidiStreamingServer[LookupRequest, LookupResponse]) error {
+	return status.Error(codes.Unimplemented, "method LookupStream not implemented")
 }
 func (UnimplementedDimensionServiceServer) Scan(context.Context, *ScanRequest) (*ScanResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Scan not implemented")
@@ -840,6 +863,13 @@ func _DimensionService_Lookup_Handler(srv interface{}, ctx context.Context, dec 
 	}
 	return interceptor(ctx, in, info, handler)
 }
+
+func _DimensionService_LookupStream_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(DimensionServiceServer).LookupStream(&grpc.GenericServerStream[LookupRequest, LookupResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type DimensionService_LookupStreamServer = grpc.BidiStreamingServer[LookupRequest, LookupResponse]
 
 func _DimensionService_Scan_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ScanRequest)
@@ -1160,6 +1190,12 @@ var DimensionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "SnapshotStream",
 			Handler:       _DimensionService_SnapshotStream_Handler,
+			ClientStreams: true,
+		},
+		{
+			StreamName:    "LookupStream",
+			Handler:       _DimensionService_LookupStream_Handler,
+			ServerStreams: true,
 			ClientStreams: true,
 		},
 		{
