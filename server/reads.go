@@ -34,7 +34,12 @@ func (s *dimensionService) get(ctx context.Context, r *scdv1.GetRequest) (*schem
 	return s.engine.GetVersion(ctx, r.GetDimension(), r.GetVersionId(), knownAt(r))
 }
 
-func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (*scdv1.LookupResponse, error) {
+func lookupsOf(r *scdv1.LookupRequest) ([]engine.Lookup, error) {
+	if r.GetTable() != nil && len(r.GetLookups()) > 0 {
+		return nil, errTableAndList
+	} else if r.GetTable() != nil {
+		return lookupsIn(r.GetTable())
+	}
 	lookups := make([]engine.Lookup, len(r.GetLookups()))
 	parts := make([]schema.Literal, 0, len(lookups))
 	for i, l := range r.GetLookups() {
@@ -46,6 +51,14 @@ func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (
 		if l.GetKnownAt() != nil {
 			lookups[i].KnownAt = new(knownAt(l))
 		}
+	}
+	return lookups, nil
+}
+
+func (s *dimensionService) Lookup(ctx context.Context, r *scdv1.LookupRequest) (*scdv1.LookupResponse, error) {
+	lookups, err := lookupsOf(r)
+	if err != nil {
+		return nil, err
 	}
 	if r.GetLastChanges() {
 		return s.lastChanges(ctx, r, lookups)

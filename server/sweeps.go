@@ -89,8 +89,8 @@ func (s *dimensionService) snapshot(
 		if len(m.GetPart().GetColumns()) > 0 {
 			columns = m.GetPart().GetColumns()
 		}
-		rows := changesOf(m.GetPart().GetRows())
-		if err := adding.Wait(); err != nil {
+		rows, err := snapshotRowsOf(m.GetPart())
+		if err := cmp.Or(adding.Wait(), err); err != nil {
 			return nil, err
 		}
 		if !m.GetLast() && isSmall(rows) {
@@ -129,6 +129,13 @@ func (s *dimensionService) snapshot(
 		Inserted: uint64(r.Inserted), Updated: uint64(r.Updated), Unchanged: uint64(r.Unchanged), Deleted: uint64(r.Deleted),
 		Suppressed: uint64(r.Suppressed), Overruled: overruledOf(&r), Scheduled: uint64(r.Scheduled),
 	}, nil
+}
+
+func snapshotRowsOf(part *scdv1.SnapshotRequest) ([]change.Change, error) {
+	if t := part.GetTable(); len(t.GetTimes())+len(t.GetSequences()) > 0 {
+		return nil, badTable("a snapshot's rows have no times or sequences of their own")
+	}
+	return orInTable(changesOf(part.GetRows()), part.GetTable())
 }
 
 // isSmall reports whether rows take at most a few megabytes.

@@ -93,8 +93,12 @@ func (s *dimensionService) Upsert(ctx context.Context, r *scdv1.UpsertRequest) (
 	if len(r.GetReplay().GetSourceTable()) > maxSourceTableBytes {
 		return nil, refusal.New(refusal.LimitExceeded, "source_table has more than %d bytes", maxSourceTableBytes)
 	}
+	changes, err := orInTable(keyChangesOf(r.GetChanges()), r.GetTable())
+	if err != nil {
+		return nil, err
+	}
 	answer, err := s.commit(ctx, r.GetDimension(), &engine.Batch{
-		Labels: labelsOf(r), Columns: r.GetColumns(), Changes: keyChangesOf(r.GetChanges()), AddColumns: added,
+		Labels: labelsOf(r), Columns: r.GetColumns(), Changes: changes, AddColumns: added,
 		SkipInvalid: r.GetSkipInvalid(), DryRun: r.GetDryRun(), Source: sourceOf(r.GetReplay()),
 		Sequenced: r.GetReplay().GetSequenced(), Preview: r.GetPreview(),
 	})

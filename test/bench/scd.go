@@ -153,72 +153,6 @@ func anonymousBytes(pid int) float64 {
 	return kB * 1024
 }
 
-var columnNames = func() []string {
-	names := []string{"id"}
-	for _, c := range columns {
-		names = append(names, c.name)
-	}
-	return names
-}()
-
-func decimal(cents int64) string {
-	return strconv.FormatInt(cents/100, 10) + "." + strconv.FormatInt(100+cents%100, 10)[1:]
-}
-
-func cents(decimal string) int64 {
-	return must(strconv.ParseInt(strings.Replace(decimal, ".", "", 1), 10, 64))
-}
-
-func key(id int64) []*scdv1.Value { return []*scdv1.Value{{Kind: &scdv1.Value_Int{Int: id}}} }
-
-func (r *row) value(column int) *scdv1.Value {
-	switch column {
-	case 3:
-		return &scdv1.Value{Kind: &scdv1.Value_Int{Int: r.visits}}
-	case 4:
-		return &scdv1.Value{Kind: &scdv1.Value_Decimal{Decimal: decimal(r.cents)}}
-	case 5:
-		return &scdv1.Value{Kind: &scdv1.Value_Float{Float: r.score}}
-	case 6:
-		return &scdv1.Value{Kind: &scdv1.Value_Timestamp{Timestamp: timestamppb.New(r.seen)}}
-	case 8:
-		return &scdv1.Value{Kind: &scdv1.Value_Bool{Bool: r.active}}
-	case 9:
-		return &scdv1.Value{Kind: &scdv1.Value_Date{Date: r.born.Format(time.DateOnly)}}
-	}
-	return &scdv1.Value{Kind: &scdv1.Value_String_{String_: r.text(column)}}
-}
-
-func (r *row) text(column int) string {
-	return [...]string{0: r.name, 1: r.email, 2: r.street, 7: r.tier}[column]
-}
-
-func (r *row) change() *scdv1.Change {
-	c := &scdv1.Change{Time: timestamppb.New(r.from), Values: append(make([]*scdv1.Value, 0, 4),
-		key(r.id)...), ColumnIndexes: make([]uint32, 1, 4)}
-	for column := range columns {
-		if r.has(column) {
-			c.Values, c.ColumnIndexes = append(c.Values, r.value(column)), append(c.ColumnIndexes, uint32(1+column))
-		}
-	}
-	return c
-}
-
-func rowOf(version *scdv1.Version) *row {
-	v := version.GetValues()
-	r := &row{
-		id: v[0].GetInt(), from: version.GetValidFrom().AsTime(),
-		name: v[1].GetString_(), email: v[2].GetString_(), street: v[3].GetString_(), visits: v[4].GetInt(),
-		cents: cents(v[5].GetDecimal()), score: v[6].GetFloat(),
-		seen: v[7].GetTimestamp().AsTime(), tier: v[8].GetString_(), active: v[9].GetBool(),
-		born: must(time.Parse(time.DateOnly, v[10].GetDate())),
-	}
-	if version.GetValidTo() != nil {
-		r.to = version.GetValidTo().AsTime()
-	}
-	return r
-}
-
 func (s *service) load(rows []row) {
 	for some := range slices.Chunk(rows, batchSize) {
 		s.batch(some)
@@ -244,7 +178,16 @@ func (s *service) batchTo(name string, changes []row) {
 	must(s.Upsert(ctx, request))
 }
 
-func (s *service) batchFrom(_ int, changes []row) { s.batch(changes) }
+// batchFrom sends the changes by column, as PostgreSQL gets them.
+func (s *service) batchFrom(_ int, changes []row) {
+	table := tableOf(changes)
+	table.Times = make([]int64, len(changes))
+	for i := range changes {
+		table.Times[i] = changes[i].from.UnixMicro()
+	}
+	must(s.Upsert(ctx,
+		&scdv1.UpsertRequest{Dimension: dimension, RequestId: rand.Text(), Columns: columnNames, Table: table}))
+}
 
 // settle waits until the server has been idle for two seconds, or at most five minutes.
 func (s *service) settle() {
@@ -297,11 +240,12 @@ func (s *service) get(_ int, p probe, found *digest) {
 }
 
 func (s *service) lookups(_ int, probes []probe, found *digest) {
-	request := &scdv1.LookupRequest{Dimension: dimension, ByColumn: true, Lookups: make([]*scdv1.Lookup, len(probes))}
+	ids, times := make([]int64, len(probes)), make([]int64, len(probes))
 	for i, p := range probes {
-		request.Lookups[i] = &scdv1.Lookup{Key: key(p.id), AsOf: timestamppb.New(p.at)}
+		ids[i], times[i] = p.id, p.at.UnixMicro()
 	}
-	t := must(s.Lookup(ctx, request)).GetTable()
+	table := &scdv1.InputTable{Count: uint32(len(ids)), Values: []*scdv1.Vector{{Type: "int", Ints: ids}}, Times: times}
+	t := must(s.Lookup(ctx, &scdv1.LookupRequest{Dimension: dimension, ByColumn: true, Table: table})).GetTable()
 	for i, v := 0, t.GetValues(); i < len(t.GetFound()); i++ {
 		r := row{
 			id: v[0].Ints[i], from: time.UnixMicro(t.ValidFrom[i]), name: v[1].Strings[i],

@@ -82,11 +82,7 @@ func encodeSnapshot(rows []row, at time.Time) (parts []codec.Encoded) {
 		Part: &scdv1.SnapshotRequest{Dimension: dimension, Columns: columnNames, Time: timestamppb.New(at)},
 	})
 	for some := range slices.Chunk(rows, batchSize) {
-		part := &scdv1.SnapshotRequest{}
-		for i := range some {
-			part.Rows = append(part.Rows, &scdv1.Row{Values: some[i].change().GetValues()})
-		}
-		add(&scdv1.SnapshotStreamRequest{Part: part})
+		add(&scdv1.SnapshotStreamRequest{Part: &scdv1.SnapshotRequest{Table: tableOf(some)}})
 	}
 	add(&scdv1.SnapshotStreamRequest{Last: true})
 	return parts

@@ -353,6 +353,8 @@ type LookupRequest struct {
 	// With last_changes: also give the positions of each key's first 100 changes. For up to 1,000 lookups.
 	// Not in HTTP/JSON.
 	WithPositions bool `protobuf:"varint,6,opt,name=with_positions,json=withPositions,proto3" json:"with_positions,omitempty"`
+	// The lookups by column, in place of lookups. Not in HTTP/JSON.
+	Table         *InputTable `protobuf:"bytes,7,opt,name=table,proto3" json:"table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +429,13 @@ func (x *LookupRequest) GetWithPositions() bool {
 		return x.WithPositions
 	}
 	return false
+}
+
+func (x *LookupRequest) GetTable() *InputTable {
+	if x != nil {
+		return x.Table
+	}
+	return nil
 }
 
 // The answer to one lookup.
@@ -743,7 +752,13 @@ type Vector struct {
 	// For float.
 	Floats []float64 `protobuf:"fixed64,4,rep,packed,name=floats,proto3" json:"floats,omitempty"`
 	// For bytes.
-	Blobs         [][]byte `protobuf:"bytes,5,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	Blobs [][]byte `protobuf:"bytes,5,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// In a request: the type that these values have, spelt as in Column. They are converted to the column's type as a
+	// Value is.
+	Type string `protobuf:"bytes,6,opt,name=type,proto3" json:"type,omitempty"`
+	// In a request, for a column that only some rows name: the indexes of those rows, from 0 and rising. The lists
+	// then have an item for each of these rows, and in the others the column is absent.
+	Rows          []uint32 `protobuf:"varint,7,rep,packed,name=rows,proto3" json:"rows,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +828,93 @@ func (x *Vector) GetBlobs() [][]byte {
 	return nil
 }
 
+func (x *Vector) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Vector) GetRows() []uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+// A request's upserts, rows or lookups by column. That is cheaper for both sides than a message for each value.
+type InputTable struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many rows there are.
+	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// One for each of the request's columns, or for lookups one for each key column.
+	Values []*Vector `protobuf:"bytes,2,rep,name=values,proto3" json:"values,omitempty"`
+	// The time of each upsert, or the as_of of each lookup, in microseconds since 1970 UTC. It may be empty.
+	Times []int64 `protobuf:"fixed64,3,rep,packed,name=times,proto3" json:"times,omitempty"`
+	// The sequence of each upsert. It may be empty.
+	Sequences     []uint64 `protobuf:"varint,4,rep,packed,name=sequences,proto3" json:"sequences,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InputTable) Reset() {
+	*x = InputTable{}
+	mi := &file_scd_v1_read_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InputTable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InputTable) ProtoMessage() {}
+
+func (x *InputTable) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_read_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InputTable.ProtoReflect.Descriptor instead.
+func (*InputTable) Descriptor() ([]byte, []int) {
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *InputTable) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *InputTable) GetValues() []*Vector {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *InputTable) GetTimes() []int64 {
+	if x != nil {
+		return x.Times
+	}
+	return nil
+}
+
+func (x *InputTable) GetSequences() []uint64 {
+	if x != nil {
+		return x.Sequences
+	}
+	return nil
+}
+
 // Asks for a page of all rows at one time.
 type ScanRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -832,7 +934,7 @@ type ScanRequest struct {
 
 func (x *ScanRequest) Reset() {
 	*x = ScanRequest{}
-	mi := &file_scd_v1_read_proto_msgTypes[10]
+	mi := &file_scd_v1_read_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -844,7 +946,7 @@ func (x *ScanRequest) String() string {
 func (*ScanRequest) ProtoMessage() {}
 
 func (x *ScanRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[10]
+	mi := &file_scd_v1_read_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -857,7 +959,7 @@ func (x *ScanRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanRequest.ProtoReflect.Descriptor instead.
 func (*ScanRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{10}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ScanRequest) GetDimension() string {
@@ -910,7 +1012,7 @@ type ScanResponse struct {
 
 func (x *ScanResponse) Reset() {
 	*x = ScanResponse{}
-	mi := &file_scd_v1_read_proto_msgTypes[11]
+	mi := &file_scd_v1_read_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1024,7 @@ func (x *ScanResponse) String() string {
 func (*ScanResponse) ProtoMessage() {}
 
 func (x *ScanResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[11]
+	mi := &file_scd_v1_read_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1037,7 @@ func (x *ScanResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScanResponse.ProtoReflect.Descriptor instead.
 func (*ScanResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{11}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ScanResponse) GetColumns() []string {
@@ -982,7 +1084,7 @@ type HistoryRequest struct {
 
 func (x *HistoryRequest) Reset() {
 	*x = HistoryRequest{}
-	mi := &file_scd_v1_read_proto_msgTypes[12]
+	mi := &file_scd_v1_read_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -994,7 +1096,7 @@ func (x *HistoryRequest) String() string {
 func (*HistoryRequest) ProtoMessage() {}
 
 func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[12]
+	mi := &file_scd_v1_read_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1007,7 +1109,7 @@ func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
 func (*HistoryRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{12}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *HistoryRequest) GetDimension() string {
@@ -1074,7 +1176,7 @@ type HistoryResponse struct {
 
 func (x *HistoryResponse) Reset() {
 	*x = HistoryResponse{}
-	mi := &file_scd_v1_read_proto_msgTypes[13]
+	mi := &file_scd_v1_read_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1188,7 @@ func (x *HistoryResponse) String() string {
 func (*HistoryResponse) ProtoMessage() {}
 
 func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_read_proto_msgTypes[13]
+	mi := &file_scd_v1_read_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1201,7 @@ func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
 func (*HistoryResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_read_proto_rawDescGZIP(), []int{13}
+	return file_scd_v1_read_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *HistoryResponse) GetColumns() []string {
@@ -1157,14 +1259,15 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\x06Lookup\x12\x1f\n" +
 	"\x03key\x18\x01 \x03(\v2\r.scd.v1.ValueR\x03key\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x125\n" +
-	"\bknown_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\xf5\x01\n" +
+	"\bknown_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\x9f\x02\n" +
 	"\rLookupRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12(\n" +
 	"\alookups\x18\x02 \x03(\v2\x0e.scd.v1.LookupR\alookups\x12\x1b\n" +
 	"\tby_column\x18\x03 \x01(\bR\bbyColumn\x125\n" +
 	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12!\n" +
 	"\flast_changes\x18\x05 \x01(\bR\vlastChanges\x12%\n" +
-	"\x0ewith_positions\x18\x06 \x01(\bR\rwithPositions\"G\n" +
+	"\x0ewith_positions\x18\x06 \x01(\bR\rwithPositions\x12(\n" +
+	"\x05table\x18\a \x01(\v2\x12.scd.v1.InputTableR\x05table\"G\n" +
 	"\fLookupResult\x12\x14\n" +
 	"\x05found\x18\x01 \x01(\bR\x05found\x12!\n" +
 	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"\xb6\x01\n" +
@@ -1189,13 +1292,21 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"valid_from\x18\x04 \x03(\x10R\tvalidFrom\x12\x19\n" +
 	"\bvalid_to\x18\x05 \x03(\x10R\avalidTo\x12\x1d\n" +
 	"\n" +
-	"updated_at\x18\x06 \x03(\x10R\tupdatedAt\"z\n" +
+	"updated_at\x18\x06 \x03(\x10R\tupdatedAt\"\xa2\x01\n" +
 	"\x06Vector\x12\x14\n" +
 	"\x05nulls\x18\x01 \x03(\bR\x05nulls\x12\x18\n" +
 	"\astrings\x18\x02 \x03(\tR\astrings\x12\x12\n" +
 	"\x04ints\x18\x03 \x03(\x12R\x04ints\x12\x16\n" +
 	"\x06floats\x18\x04 \x03(\x01R\x06floats\x12\x14\n" +
-	"\x05blobs\x18\x05 \x03(\fR\x05blobs\"\xcf\x01\n" +
+	"\x05blobs\x18\x05 \x03(\fR\x05blobs\x12\x12\n" +
+	"\x04type\x18\x06 \x01(\tR\x04type\x12\x12\n" +
+	"\x04rows\x18\a \x03(\rR\x04rows\"~\n" +
+	"\n" +
+	"InputTable\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12&\n" +
+	"\x06values\x18\x02 \x03(\v2\x0e.scd.v1.VectorR\x06values\x12\x14\n" +
+	"\x05times\x18\x03 \x03(\x10R\x05times\x12\x1c\n" +
+	"\tsequences\x18\x04 \x03(\x04R\tsequences\"\xcf\x01\n" +
 	"\vScanRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1b\n" +
@@ -1233,7 +1344,7 @@ func file_scd_v1_read_proto_rawDescGZIP() []byte {
 	return file_scd_v1_read_proto_rawDescData
 }
 
-var file_scd_v1_read_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_scd_v1_read_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_scd_v1_read_proto_goTypes = []any{
 	(*Version)(nil),               // 0: scd.v1.Version
 	(*GetRequest)(nil),            // 1: scd.v1.GetRequest
@@ -1245,46 +1356,49 @@ var file_scd_v1_read_proto_goTypes = []any{
 	(*LastChange)(nil),            // 7: scd.v1.LastChange
 	(*Table)(nil),                 // 8: scd.v1.Table
 	(*Vector)(nil),                // 9: scd.v1.Vector
-	(*ScanRequest)(nil),           // 10: scd.v1.ScanRequest
-	(*ScanResponse)(nil),          // 11: scd.v1.ScanResponse
-	(*HistoryRequest)(nil),        // 12: scd.v1.HistoryRequest
-	(*HistoryResponse)(nil),       // 13: scd.v1.HistoryResponse
-	(*Value)(nil),                 // 14: scd.v1.Value
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*InputTable)(nil),            // 10: scd.v1.InputTable
+	(*ScanRequest)(nil),           // 11: scd.v1.ScanRequest
+	(*ScanResponse)(nil),          // 12: scd.v1.ScanResponse
+	(*HistoryRequest)(nil),        // 13: scd.v1.HistoryRequest
+	(*HistoryResponse)(nil),       // 14: scd.v1.HistoryResponse
+	(*Value)(nil),                 // 15: scd.v1.Value
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
 }
 var file_scd_v1_read_proto_depIdxs = []int32{
-	14, // 0: scd.v1.Version.values:type_name -> scd.v1.Value
-	15, // 1: scd.v1.Version.valid_from:type_name -> google.protobuf.Timestamp
-	15, // 2: scd.v1.Version.valid_to:type_name -> google.protobuf.Timestamp
-	15, // 3: scd.v1.Version.updated_at:type_name -> google.protobuf.Timestamp
-	14, // 4: scd.v1.GetRequest.key:type_name -> scd.v1.Value
-	15, // 5: scd.v1.GetRequest.as_of:type_name -> google.protobuf.Timestamp
-	15, // 6: scd.v1.GetRequest.known_at:type_name -> google.protobuf.Timestamp
+	15, // 0: scd.v1.Version.values:type_name -> scd.v1.Value
+	16, // 1: scd.v1.Version.valid_from:type_name -> google.protobuf.Timestamp
+	16, // 2: scd.v1.Version.valid_to:type_name -> google.protobuf.Timestamp
+	16, // 3: scd.v1.Version.updated_at:type_name -> google.protobuf.Timestamp
+	15, // 4: scd.v1.GetRequest.key:type_name -> scd.v1.Value
+	16, // 5: scd.v1.GetRequest.as_of:type_name -> google.protobuf.Timestamp
+	16, // 6: scd.v1.GetRequest.known_at:type_name -> google.protobuf.Timestamp
 	0,  // 7: scd.v1.GetResponse.row:type_name -> scd.v1.Version
-	14, // 8: scd.v1.Lookup.key:type_name -> scd.v1.Value
-	15, // 9: scd.v1.Lookup.as_of:type_name -> google.protobuf.Timestamp
-	15, // 10: scd.v1.Lookup.known_at:type_name -> google.protobuf.Timestamp
+	15, // 8: scd.v1.Lookup.key:type_name -> scd.v1.Value
+	16, // 9: scd.v1.Lookup.as_of:type_name -> google.protobuf.Timestamp
+	16, // 10: scd.v1.Lookup.known_at:type_name -> google.protobuf.Timestamp
 	3,  // 11: scd.v1.LookupRequest.lookups:type_name -> scd.v1.Lookup
-	15, // 12: scd.v1.LookupRequest.known_at:type_name -> google.protobuf.Timestamp
-	0,  // 13: scd.v1.LookupResult.row:type_name -> scd.v1.Version
-	5,  // 14: scd.v1.LookupResponse.results:type_name -> scd.v1.LookupResult
-	8,  // 15: scd.v1.LookupResponse.table:type_name -> scd.v1.Table
-	7,  // 16: scd.v1.LookupResponse.last_changes:type_name -> scd.v1.LastChange
-	15, // 17: scd.v1.LastChange.time:type_name -> google.protobuf.Timestamp
-	9,  // 18: scd.v1.Table.values:type_name -> scd.v1.Vector
-	15, // 19: scd.v1.ScanRequest.as_of:type_name -> google.protobuf.Timestamp
-	15, // 20: scd.v1.ScanRequest.known_at:type_name -> google.protobuf.Timestamp
-	0,  // 21: scd.v1.ScanResponse.rows:type_name -> scd.v1.Version
-	14, // 22: scd.v1.HistoryRequest.key:type_name -> scd.v1.Value
-	15, // 23: scd.v1.HistoryRequest.from:type_name -> google.protobuf.Timestamp
-	15, // 24: scd.v1.HistoryRequest.to:type_name -> google.protobuf.Timestamp
-	15, // 25: scd.v1.HistoryRequest.known_at:type_name -> google.protobuf.Timestamp
-	0,  // 26: scd.v1.HistoryResponse.versions:type_name -> scd.v1.Version
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	16, // 12: scd.v1.LookupRequest.known_at:type_name -> google.protobuf.Timestamp
+	10, // 13: scd.v1.LookupRequest.table:type_name -> scd.v1.InputTable
+	0,  // 14: scd.v1.LookupResult.row:type_name -> scd.v1.Version
+	5,  // 15: scd.v1.LookupResponse.results:type_name -> scd.v1.LookupResult
+	8,  // 16: scd.v1.LookupResponse.table:type_name -> scd.v1.Table
+	7,  // 17: scd.v1.LookupResponse.last_changes:type_name -> scd.v1.LastChange
+	16, // 18: scd.v1.LastChange.time:type_name -> google.protobuf.Timestamp
+	9,  // 19: scd.v1.Table.values:type_name -> scd.v1.Vector
+	9,  // 20: scd.v1.InputTable.values:type_name -> scd.v1.Vector
+	16, // 21: scd.v1.ScanRequest.as_of:type_name -> google.protobuf.Timestamp
+	16, // 22: scd.v1.ScanRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 23: scd.v1.ScanResponse.rows:type_name -> scd.v1.Version
+	15, // 24: scd.v1.HistoryRequest.key:type_name -> scd.v1.Value
+	16, // 25: scd.v1.HistoryRequest.from:type_name -> google.protobuf.Timestamp
+	16, // 26: scd.v1.HistoryRequest.to:type_name -> google.protobuf.Timestamp
+	16, // 27: scd.v1.HistoryRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 28: scd.v1.HistoryResponse.versions:type_name -> scd.v1.Version
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_read_proto_init() }
@@ -1300,7 +1414,7 @@ func file_scd_v1_read_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scd_v1_read_proto_rawDesc), len(file_scd_v1_read_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -239,7 +239,9 @@ type UpsertRequest struct {
 	// It needs the admin right, or new_columns: add.
 	AddColumns []*Column `protobuf:"bytes,9,rep,name=add_columns,json=addColumns,proto3" json:"add_columns,omitempty"`
 	// A dry run whose answer also has the versions before and after.
-	Preview       bool `protobuf:"varint,10,opt,name=preview,proto3" json:"preview,omitempty"`
+	Preview bool `protobuf:"varint,10,opt,name=preview,proto3" json:"preview,omitempty"`
+	// Upserts by column, in place of changes. Not in HTTP/JSON.
+	Table         *InputTable `protobuf:"bytes,11,opt,name=table,proto3" json:"table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -342,6 +344,13 @@ func (x *UpsertRequest) GetPreview() bool {
 		return x.Preview
 	}
 	return false
+}
+
+func (x *UpsertRequest) GetTable() *InputTable {
+	if x != nil {
+		return x.Table
+	}
+	return nil
 }
 
 // Batches for several dimensions, which are committed all or not at all.
@@ -1194,7 +1203,9 @@ type SnapshotRequest struct {
 	// Refuse and count as usual, but write nothing. The answer has no batch and no recorded_at.
 	DryRun bool `protobuf:"varint,10,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// As in UpsertRequest.
-	AddColumns    []*Column `protobuf:"bytes,11,rep,name=add_columns,json=addColumns,proto3" json:"add_columns,omitempty"`
+	AddColumns []*Column `protobuf:"bytes,11,rep,name=add_columns,json=addColumns,proto3" json:"add_columns,omitempty"`
+	// The rows by column, in place of rows. Not in HTTP/JSON.
+	Table         *InputTable `protobuf:"bytes,12,opt,name=table,proto3" json:"table,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1302,6 +1313,13 @@ func (x *SnapshotRequest) GetDryRun() bool {
 func (x *SnapshotRequest) GetAddColumns() []*Column {
 	if x != nil {
 		return x.AddColumns
+	}
+	return nil
+}
+
+func (x *SnapshotRequest) GetTable() *InputTable {
+	if x != nil {
+		return x.Table
 	}
 	return nil
 }
@@ -1664,7 +1682,7 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"unreadable\x120\n" +
 	"\x05until\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x1f\n" +
 	"\vif_revision\x18\t \x01(\tR\n" +
-	"ifRevision\"\xd1\x02\n" +
+	"ifRevision\"\xfb\x02\n" +
 	"\rUpsertRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x18\n" +
 	"\acolumns\x18\x02 \x03(\tR\acolumns\x12(\n" +
@@ -1678,7 +1696,8 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"\vadd_columns\x18\t \x03(\v2\x0e.scd.v1.ColumnR\n" +
 	"addColumns\x12\x18\n" +
 	"\apreview\x18\n" +
-	" \x01(\bR\apreview\"o\n" +
+	" \x01(\bR\apreview\x12(\n" +
+	"\x05table\x18\v \x01(\v2\x12.scd.v1.InputTableR\x05table\"o\n" +
 	"\fWriteRequest\x12.\n" +
 	"\x06writes\x18\x01 \x03(\v2\x16.scd.v1.DimensionWriteR\x06writes\x12\x1d\n" +
 	"\n" +
@@ -1750,7 +1769,7 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"ifRevision\"S\n" +
 	"\x03Row\x12%\n" +
 	"\x06values\x18\x01 \x03(\v2\r.scd.v1.ValueR\x06values\x12%\n" +
-	"\x0ecolumn_indexes\x18\x02 \x03(\rR\rcolumnIndexes\"\xef\x02\n" +
+	"\x0ecolumn_indexes\x18\x02 \x03(\rR\rcolumnIndexes\"\x99\x03\n" +
 	"\x0fSnapshotRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x18\n" +
 	"\acolumns\x18\x02 \x03(\tR\acolumns\x12\x1f\n" +
@@ -1765,7 +1784,8 @@ const file_scd_v1_write_proto_rawDesc = "" +
 	"\adry_run\x18\n" +
 	" \x01(\bR\x06dryRun\x12/\n" +
 	"\vadd_columns\x18\v \x03(\v2\x0e.scd.v1.ColumnR\n" +
-	"addColumns\"X\n" +
+	"addColumns\x12(\n" +
+	"\x05table\x18\f \x01(\v2\x12.scd.v1.InputTableR\x05table\"X\n" +
 	"\x15SnapshotStreamRequest\x12+\n" +
 	"\x04part\x18\x01 \x01(\v2\x17.scd.v1.SnapshotRequestR\x04part\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\bR\x04last\"\xf1\x02\n" +
@@ -1846,8 +1866,9 @@ var file_scd_v1_write_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 	(*Value)(nil),                 // 20: scd.v1.Value
 	(*Column)(nil),                // 21: scd.v1.Column
-	(*Version)(nil),               // 22: scd.v1.Version
-	(*Key)(nil),                   // 23: scd.v1.Key
+	(*InputTable)(nil),            // 22: scd.v1.InputTable
+	(*Version)(nil),               // 23: scd.v1.Version
+	(*Key)(nil),                   // 24: scd.v1.Key
 }
 var file_scd_v1_write_proto_depIdxs = []int32{
 	0,  // 0: scd.v1.Change.op:type_name -> scd.v1.Op
@@ -1857,36 +1878,38 @@ var file_scd_v1_write_proto_depIdxs = []int32{
 	1,  // 4: scd.v1.UpsertRequest.changes:type_name -> scd.v1.Change
 	6,  // 5: scd.v1.UpsertRequest.replay:type_name -> scd.v1.Replay
 	21, // 6: scd.v1.UpsertRequest.add_columns:type_name -> scd.v1.Column
-	4,  // 7: scd.v1.WriteRequest.writes:type_name -> scd.v1.DimensionWrite
-	1,  // 8: scd.v1.DimensionWrite.changes:type_name -> scd.v1.Change
-	19, // 9: scd.v1.WriteResponse.recorded_at:type_name -> google.protobuf.Timestamp
-	8,  // 10: scd.v1.WriteResponse.results:type_name -> scd.v1.UpsertResponse
-	19, // 11: scd.v1.Replay.since:type_name -> google.protobuf.Timestamp
-	19, // 12: scd.v1.UpsertResponse.recorded_at:type_name -> google.protobuf.Timestamp
-	11, // 13: scd.v1.UpsertResponse.rejected:type_name -> scd.v1.Reject
-	7,  // 14: scd.v1.UpsertResponse.overruled:type_name -> scd.v1.Overruled
-	9,  // 15: scd.v1.UpsertResponse.preview:type_name -> scd.v1.Preview
-	10, // 16: scd.v1.Preview.keys:type_name -> scd.v1.KeyPreview
-	20, // 17: scd.v1.KeyPreview.key:type_name -> scd.v1.Value
-	22, // 18: scd.v1.KeyPreview.before:type_name -> scd.v1.Version
-	22, // 19: scd.v1.KeyPreview.after:type_name -> scd.v1.Version
-	23, // 20: scd.v1.DeleteRequest.keys:type_name -> scd.v1.Key
-	19, // 21: scd.v1.DeleteRequest.time:type_name -> google.protobuf.Timestamp
-	20, // 22: scd.v1.Row.values:type_name -> scd.v1.Value
-	13, // 23: scd.v1.SnapshotRequest.rows:type_name -> scd.v1.Row
-	19, // 24: scd.v1.SnapshotRequest.time:type_name -> google.protobuf.Timestamp
-	6,  // 25: scd.v1.SnapshotRequest.replay:type_name -> scd.v1.Replay
-	21, // 26: scd.v1.SnapshotRequest.add_columns:type_name -> scd.v1.Column
-	14, // 27: scd.v1.SnapshotStreamRequest.part:type_name -> scd.v1.SnapshotRequest
-	19, // 28: scd.v1.SnapshotResponse.recorded_at:type_name -> google.protobuf.Timestamp
-	7,  // 29: scd.v1.SnapshotResponse.overruled:type_name -> scd.v1.Overruled
-	19, // 30: scd.v1.TruncateRequest.time:type_name -> google.protobuf.Timestamp
-	19, // 31: scd.v1.TruncateResponse.recorded_at:type_name -> google.protobuf.Timestamp
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	22, // 7: scd.v1.UpsertRequest.table:type_name -> scd.v1.InputTable
+	4,  // 8: scd.v1.WriteRequest.writes:type_name -> scd.v1.DimensionWrite
+	1,  // 9: scd.v1.DimensionWrite.changes:type_name -> scd.v1.Change
+	19, // 10: scd.v1.WriteResponse.recorded_at:type_name -> google.protobuf.Timestamp
+	8,  // 11: scd.v1.WriteResponse.results:type_name -> scd.v1.UpsertResponse
+	19, // 12: scd.v1.Replay.since:type_name -> google.protobuf.Timestamp
+	19, // 13: scd.v1.UpsertResponse.recorded_at:type_name -> google.protobuf.Timestamp
+	11, // 14: scd.v1.UpsertResponse.rejected:type_name -> scd.v1.Reject
+	7,  // 15: scd.v1.UpsertResponse.overruled:type_name -> scd.v1.Overruled
+	9,  // 16: scd.v1.UpsertResponse.preview:type_name -> scd.v1.Preview
+	10, // 17: scd.v1.Preview.keys:type_name -> scd.v1.KeyPreview
+	20, // 18: scd.v1.KeyPreview.key:type_name -> scd.v1.Value
+	23, // 19: scd.v1.KeyPreview.before:type_name -> scd.v1.Version
+	23, // 20: scd.v1.KeyPreview.after:type_name -> scd.v1.Version
+	24, // 21: scd.v1.DeleteRequest.keys:type_name -> scd.v1.Key
+	19, // 22: scd.v1.DeleteRequest.time:type_name -> google.protobuf.Timestamp
+	20, // 23: scd.v1.Row.values:type_name -> scd.v1.Value
+	13, // 24: scd.v1.SnapshotRequest.rows:type_name -> scd.v1.Row
+	19, // 25: scd.v1.SnapshotRequest.time:type_name -> google.protobuf.Timestamp
+	6,  // 26: scd.v1.SnapshotRequest.replay:type_name -> scd.v1.Replay
+	21, // 27: scd.v1.SnapshotRequest.add_columns:type_name -> scd.v1.Column
+	22, // 28: scd.v1.SnapshotRequest.table:type_name -> scd.v1.InputTable
+	14, // 29: scd.v1.SnapshotStreamRequest.part:type_name -> scd.v1.SnapshotRequest
+	19, // 30: scd.v1.SnapshotResponse.recorded_at:type_name -> google.protobuf.Timestamp
+	7,  // 31: scd.v1.SnapshotResponse.overruled:type_name -> scd.v1.Overruled
+	19, // 32: scd.v1.TruncateRequest.time:type_name -> google.protobuf.Timestamp
+	19, // 33: scd.v1.TruncateResponse.recorded_at:type_name -> google.protobuf.Timestamp
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_write_proto_init() }

@@ -86,6 +86,9 @@ func weighFields(d protoreflect.MessageDescriptor, data []byte, weight *int64) e
 				return refusal.New(refusal.LimitExceeded, "the request has more %s than the limit of %d", field.Name(), MaxItems)
 			}
 		}
+		if d == tableDescriptor || d == vectorDescriptor {
+			*weight += weighPacked(field, kind, value)
+		}
 		if inside != nil && kind == protowire.BytesType {
 			value, _ = protowire.ConsumeBytes(value)
 			if err := weighFields(inside, value, weight); err != nil {
@@ -96,7 +99,30 @@ func weighFields(d protoreflect.MessageDescriptor, data []byte, weight *int64) e
 	return nil
 }
 
-var valueDescriptor = (*scdv1.Value)(nil).ProtoReflect().Descriptor()
+var (
+	valueDescriptor  = (*scdv1.Value)(nil).ProtoReflect().Descriptor()
+	tableDescriptor  = (*scdv1.InputTable)(nil).ProtoReflect().Descriptor()
+	vectorDescriptor = (*scdv1.Vector)(nil).ProtoReflect().Descriptor()
+)
+
+// weighPacked returns the weight of a field of a table that stands for many rows or values.
+func weighPacked(field protoreflect.FieldDescriptor, kind protowire.Type, value []byte) (weight int64) {
+	switch {
+	case field == nil:
+	case field.Name() == "count" && kind == protowire.VarintType:
+		count, _ := protowire.ConsumeVarint(value)
+		return itemWeight * int64(min(uint32(count), MaxItems))
+	case field.Name() == "floats":
+		return valueWeight * int64(len(value)/8)
+	case field.Name() == "ints":
+		for _, b := range value {
+			if b < 0x80 { // the last byte of a varint
+				weight += valueWeight
+			}
+		}
+	}
+	return weight
+}
 
 // weightOf returns the weight of each occurrence of a field, and the message to look inside, if any.
 func weightOf(field protoreflect.FieldDescriptor) (int64, protoreflect.MessageDescriptor) {
