@@ -26,9 +26,8 @@ import (
 func define(t *testing.T, types ...string) scdv1.DimensionServiceClient {
 	conn, _ := start(t)
 	client, d := scdv1.NewDimensionServiceClient(conn), &scdv1.Definition{Key: types[:1]}
-	for _, columnType := range types {
-		name, _, _ := strings.Cut(columnType, "(")
-		d.Columns = append(d.Columns, &scdv1.Column{Name: name, Type: columnType})
+	for _, name := range types {
+		d.Columns = append(d.Columns, &scdv1.Column{Name: name, Type: name})
 	}
 	_, err := client.ApplyDimension(t.Context(), &scdv1.ApplyDimensionRequest{Dimension: "d", Definition: d})
 	must(t, err)

@@ -27,13 +27,12 @@ func TestTablesAreWrittenAsTheyAreRead(t *testing.T) {
 		want.Values, v.Type = append(want.Values, proto.CloneOf(v)), types[i]
 		want.Values[i].Type = ""
 	}
-	columns := []string{"int", "string", "float", "decimal", "bool", "date", "timestamp", "json", "bytes"}
 	for _, write := range []func(scdv1.DimensionServiceClient, *scdv1.InputTable) (any, error){
 		func(client scdv1.DimensionServiceClient, table *scdv1.InputTable) (any, error) {
-			return client.Upsert(t.Context(), &scdv1.UpsertRequest{Dimension: "d", Columns: columns, Table: table})
+			return client.Upsert(t.Context(), &scdv1.UpsertRequest{Dimension: "d", Columns: types, Table: table})
 		},
 		func(client scdv1.DimensionServiceClient, table *scdv1.InputTable) (any, error) {
-			return client.Snapshot(t.Context(), &scdv1.SnapshotRequest{Dimension: "d", Columns: columns, Table: table})
+			return client.Snapshot(t.Context(), &scdv1.SnapshotRequest{Dimension: "d", Columns: types, Table: table})
 		},
 	} {
 		client := define(t, types...)

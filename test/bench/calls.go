@@ -16,7 +16,7 @@ import (
 	"github.com/scd/scd/internal/apijson"
 )
 
-// calls holds single calls against empty ones, and HTTP against gRPC.
+// calls holds the ways to call against each other: HTTP and gRPC, by row and by column, unary and on a stream.
 func calls() {
 	w, s := newWorkload(scaled(500_000), false), newService()
 	defer s.end(syscall.SIGKILL)
@@ -29,15 +29,20 @@ func calls() {
 		note(measured, "grpc_batch_ingest_per_s", overGRPC)
 		note(measured, "http_batch_ingest_per_s", overHTTP)
 		note(targets, "http_of_grpc", overHTTP/overGRPC)
+		byRow := inBatches(4, w.changes(scaled(200_000)), func(_ int, some []row) { s.batch(some) })
+		note(targets, "by_row_of_by_column", byRow/inBatches(4, w.changes(scaled(200_000)), s.batchFrom))
 
 		changes, probes := w.changes(count), w.probes(count)
 		empty := measure(clients, count, func(int, int) { must(health.Check(ctx, &grpc_health_v1.HealthCheckRequest{})) })
 		get := measure(clients, count, func(client, i int) { s.get(client, probes[i], &found) })
+		probes = w.probes(count)
+		streamed := measure(clients, count, func(client, i int) { s.lookup(client, probes[i], &found) })
 		upsert := measure(clients, count, func(client, i int) { s.single(client, &changes[i]) })
 		empty.note("empty_call")
 		get.note("get")
 		upsert.note("upsert")
 		note(targets, "get_of_empty_call", get.perSecond/empty.perSecond)
+		note(targets, "get_of_stream", get.perSecond/streamed.perSecond)
 		note(targets, "upsert_of_empty_call", upsert.perSecond/empty.perSecond)
 	}
 }
