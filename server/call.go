@@ -48,7 +48,7 @@ type call struct {
 	credentials auth.Credentials
 	caller      *access.Caller
 	watchRights sync.Once
-	// mu keeps endIfRevoked out while dimension changes, and while a large answer is half sent.
+	// mu keeps endIfRevoked and endForStop out while dimension changes, and while a large answer is half sent.
 	mu        sync.Mutex
 	dimension string
 }
@@ -132,12 +132,16 @@ func (c *call) serveRPC() (err error) {
 	}
 	defer c.ticket.Leave()
 	if c.idles { // or a graceful stop would wait for it
-		defer context.AfterFunc(c.server.serving, func() { c.abort(errStopping) })()
+		defer context.AfterFunc(c.server.serving, c.endForStop)()
 	}
 	return c.handle(c)
 }
 
-var errStopping = refusal.New(apierror.Stopping, "the server is stopping: open the stream again")
+func (c *call) endForStop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.abort(refusal.New(apierror.Stopping, "the server is stopping: open the stream again"))
+}
 
 func (c *call) Context() context.Context { return c.ctx }
 

@@ -19,11 +19,13 @@ func badTable(format string, args ...any) error {
 var errTableAndList = badTable("the request also lists rows one by one: send only one of the two")
 
 // orInTable returns the changes that a request lists, or else those in its table.
-func orInTable(listed []change.Change, t *scdv1.InputTable) ([]change.Change, error) {
+func orInTable(listed []change.Change, t *scdv1.InputTable, columns []string) ([]change.Change, error) {
 	if t == nil {
 		return listed, nil
 	} else if len(listed) > 0 {
 		return nil, errTableAndList
+	} else if len(t.GetValues()) != len(columns) && t.GetCount() > 0 {
+		return nil, badTable("there are %d vectors for %d columns", len(t.GetValues()), len(columns))
 	}
 	vectors, err := vectorsOf(t)
 	if err != nil {
@@ -119,6 +121,8 @@ func (v vector) fault(count int) string {
 	switch {
 	case v.length != v.listLength():
 		return "it has values in a list that does not suit its type"
+	case v.kind == schema.Bool && slices.ContainsFunc(v.Ints, func(n int64) bool { return n != 0 && n != 1 }):
+		return "a bool is neither 0 nor 1"
 	case !isEmptyOr(v.length, v.Nulls):
 		return "nulls does not have an item for each value"
 	case len(v.Rows) == 0 && v.length != 0 && v.length != count:
@@ -168,8 +172,7 @@ func (v vector) literal(i int) schema.Literal {
 		l.Float = v.Floats[i]
 	case schema.Bytes:
 		l.Text = string(v.Blobs[i])
-	case schema.Bool:
-		l.Int = int64(min(uint64(v.Ints[i]), 1))
+
 	case schema.Date:
 		const far = 1 << 32 // days, which no date is and whose seconds do not overflow
 		l.Text = time.Unix(min(max(v.Ints[i], -far), far)*24*60*60, 0).UTC().Format(time.DateOnly)

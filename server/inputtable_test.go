@@ -81,8 +81,10 @@ func TestBadTablesAreRefused(t *testing.T) {
 		return err
 	}
 	for words, table := range map[string]*scdv1.InputTable{
-		"no vector has so many":        {Count: 1000, Values: []*scdv1.Vector{ints()}},
-		"there are 1 times":            {Count: 2, Values: []*scdv1.Vector{ints(1, 2)}, Times: []int64{1}},
+		"no vector has so many":        {Count: 1000, Values: []*scdv1.Vector{ints(), ints()}},
+		"1 vectors for 2 columns":      {Count: 1, Values: []*scdv1.Vector{ints(1)}},
+		"neither 0 nor 1":              beside(&scdv1.Vector{Type: "bool", Ints: []int64{1, 7}}),
+		"there are 1 times":            {Count: 2, Values: []*scdv1.Vector{ints(1, 2), ints()}, Times: []int64{1}},
 		"vector 1: type":               beside(&scdv1.Vector{Ints: []int64{1, 2}}),
 		"does not suit its type":       beside(&scdv1.Vector{Type: "date", Strings: []string{"a", "b"}}),
 		"nulls does not have":          beside(&scdv1.Vector{Type: "date", Ints: []int64{1, 2}, Nulls: []bool{true}}),

@@ -89,7 +89,7 @@ func (s *dimensionService) snapshot(
 		if len(m.GetPart().GetColumns()) > 0 {
 			columns = m.GetPart().GetColumns()
 		}
-		rows, err := snapshotRowsOf(m.GetPart())
+		rows, err := snapshotRowsOf(m.GetPart(), columns)
 		if err := cmp.Or(adding.Wait(), err); err != nil {
 			return nil, err
 		}
@@ -131,11 +131,11 @@ func (s *dimensionService) snapshot(
 	}, nil
 }
 
-func snapshotRowsOf(part *scdv1.SnapshotRequest) ([]change.Change, error) {
+func snapshotRowsOf(part *scdv1.SnapshotRequest, columns []string) ([]change.Change, error) {
 	if t := part.GetTable(); len(t.GetTimes())+len(t.GetSequences()) > 0 {
 		return nil, badTable("a snapshot's rows have no times or sequences of their own")
 	}
-	return orInTable(changesOf(part.GetRows()), part.GetTable())
+	return orInTable(changesOf(part.GetRows()), part.GetTable(), columns)
 }
 
 // isSmall reports whether rows take at most a few megabytes.

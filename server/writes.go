@@ -93,7 +93,7 @@ func (s *dimensionService) Upsert(ctx context.Context, r *scdv1.UpsertRequest) (
 	if len(r.GetReplay().GetSourceTable()) > maxSourceTableBytes {
 		return nil, refusal.New(refusal.LimitExceeded, "source_table has more than %d bytes", maxSourceTableBytes)
 	}
-	changes, err := orInTable(keyChangesOf(r.GetChanges()), r.GetTable())
+	changes, err := orInTable(keyChangesOf(r.GetChanges()), r.GetTable(), r.GetColumns())
 	if err != nil {
 		return nil, err
 	}

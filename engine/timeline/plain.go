@@ -17,8 +17,8 @@ func (t Timeline) isPlain(seg *segment) bool {
 	if m.overwrites || m.bySequence || len(m.schema.Stored) != m.schema.Width || m.sweptAfter(base.at, base.listing) {
 		return false
 	}
-	startsOrEndsLife := base.ended || base.live != (base.span.kind == liveVersion)
-	if startsOrEndsLife || base.versionID != "" || base.markID != "" || base.corrections != nil || t.MayWait() {
+	isBetweenLives := base.ended || base.span.kind == deletedVersion || base.live != (base.span.kind == liveVersion)
+	if isBetweenLives || base.versionID != "" || base.markID != "" || base.corrections != nil || t.MayWait() {
 		return false
 	}
 	return m.arePlain(seg.changes, max(base.at.Time, base.instant))

@@ -114,6 +114,8 @@ func weighPacked(field protoreflect.FieldDescriptor, kind protowire.Type, value 
 		return itemWeight * int64(min(uint32(count), MaxItems))
 	case field.Name() == "floats":
 		return valueWeight * int64(len(value)/8)
+	case field.Name() == "sequences" || field.Name() == "rows":
+		return 16 * int64(len(value)) // a byte may become eight, in a list that grows
 	case field.Name() == "ints":
 		for _, b := range value {
 			if b < 0x80 { // the last byte of a varint
