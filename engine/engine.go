@@ -49,6 +49,8 @@ type Options struct {
 	Now func() time.Time
 	// KeepErasedIDs is how long the log keeps the version ids of an erased key. The default is DefaultKeepErasedIDs.
 	KeepErasedIDs time.Duration
+	// KeepRequestIDs is how long a request id is answered from its first receipt. The default is for as long as the log.
+	KeepRequestIDs time.Duration
 	// ClockSkew takes the place of schema.ClockSkew in deciding what is scheduled, for tests that cannot wait a minute.
 	ClockSkew schema.Time
 
@@ -69,6 +71,8 @@ type Engine struct {
 	purges   group.Queue[*purge]
 
 	janitorWake chan struct{}
+	// requestIDsExpired is when the janitor last did that.
+	requestIDsExpired schema.Time
 	// removingResult is held while a dropped derived dimension is removed.
 	removingResult sync.Mutex
 	stopJanitor    context.CancelFunc

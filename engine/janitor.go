@@ -50,13 +50,16 @@ func (e *Engine) leaseJanitor(ctx context.Context) {
 }
 
 // runJanitor completes the batches that a full disk or a dead process has left, removes the records of dropped
-// dimensions and the version ids of erased keys, and applies retention, also where an earlier run left off.
+// dimensions, the version ids of erased keys and old request ids, and applies retention, also where an earlier run left
+// off.
 func (e *Engine) runJanitor(ctx context.Context) {
 	for {
 		wait, err := e.expireDue(ctx)
 		idsDue, idsErr := e.expireErasedIDs(ctx)
 		droppedDue, droppedErr := e.removeDropped(ctx)
-		wait, err = min(wait, idsDue, droppedDue), errors.Join(err, idsErr, droppedErr, e.finishAll(ctx))
+		requestsDue, requestsErr := e.expireRequestIDs(ctx)
+		wait = min(wait, idsDue, droppedDue, requestsDue)
+		err = errors.Join(err, idsErr, droppedErr, requestsErr, e.finishAll(ctx))
 		wake := e.janitorWake
 		if e.shared != nil {
 			wait = min(wait, sharedJanitorWait)

@@ -91,6 +91,65 @@ func (x *eraseCommit) catchUp(missed map[string]suppression.Times) error {
 	return err
 }
 
+// Suppressions are some of one dimension's, with all that another store needs to repeat their erasures.
+type Suppressions struct {
+	Dimension, ID  string
+	Secrets, Lines []string
+	// Batch is the dimension's latest when they were read.
+	Batch uint64
+}
+
+// SuppressionsSince returns those that each dimension has added or raised after a batch. known has that batch by the
+// dimension's id.
+func (e *Engine) SuppressionsSince(ctx context.Context, known map[string]uint64) (all []Suppressions, _ error) {
+	isNew := func(d *catalog.Dimension) bool {
+		since, ok := known[d.Identity()]
+		return d.HasErasures() && (!ok || d.SuppressedBy > since)
+	}
+	err := e.forDimensions(ctx, isNew, func(name string) error {
+		return e.catalog.With(ctx, name, func(d *catalog.Dimension) (err error) {
+			s := Suppressions{Dimension: name, ID: d.Identity(), Batch: d.Batch}
+			for line, err := range suppression.Lines(d, known[s.ID]) {
+				if err != nil {
+					return err
+				}
+				s.Lines = append(s.Lines, line)
+			}
+			s.Secrets, err = suppression.Secrets(d)
+			if err == nil {
+				all = append(all, s)
+			}
+			return err
+		})
+	})
+	return all, err
+}
+
+// RepeatErasures is CatchUpErasures for a store that has been restored to a moment. If the dimension was dropped and
+// defined again after that moment, the keys that were erased from the later one leave this one too.
+func (e *Engine) RepeatErasures(ctx context.Context, s Suppressions, moment schema.Time) (learned int, err error) {
+	var id string
+	err = e.catalog.With(ctx, s.Dimension, func(d *catalog.Dimension) error {
+		if !d.Schema.IsDerived() {
+			id = d.Identity()
+		}
+		return nil
+	})
+	if refusal.ReasonOf(err) == refusal.DimensionNotFound || (err == nil && id == "") {
+		return 0, nil
+	}
+	if err == nil && id != s.ID {
+		s.Lines = suppression.After(s.Lines, moment)
+		if len(s.Lines) > 0 {
+			_, err = e.ImportSuppressions(ctx, s.Dimension, s.Secrets, nil)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	return e.CatchUpErasures(ctx, s.Dimension, id, s.Lines)
+}
+
 // ExportSuppressions passes on all of a dimension's suppressions, in pages, with the secrets that they are hashed with.
 // Whoever has both can confirm a guess at an erased key.
 func (e *Engine) ExportSuppressions(ctx context.Context, name string, each func(secrets, lines []string) error) error {

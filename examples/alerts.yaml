@@ -60,6 +60,20 @@ groups:
         annotations:
           summary: "The store's disk is near the reserve, below which writes are refused."
 
+      - alert: ScdBackupBehind
+        expr: scd_backup_lag_seconds > 2 * scd_backup_target_lag_seconds + 60
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "A lost disk would lose the last {{ $value | humanizeDuration }} of writes. scd status says why."
+
+      - alert: ScdBackupFailing
+        expr: scd_backup_failing == 1
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The backup's target keeps failing. scd status has the error."
+
   - name: scd-derived
     rules:
       - alert: ScdDerivedUnavailable

@@ -13,6 +13,11 @@ scrub: 24h
 # tls: {cert_file: cert.pem, key_file: key.pem}
 # encryption_key_file: scd.key
 
+# backup:
+#   to: s3://backups/scd    # or a folder on another disk
+#   lag: 1s
+#   retain: 7d
+
 parquet:
   dir: ../scd-data/parquet
   target_lag: 5s

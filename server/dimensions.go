@@ -11,6 +11,7 @@ import (
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/schema"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/backup/continuous"
 	"github.com/scd/scd/internal/message"
 	"github.com/scd/scd/internal/quote"
 	"github.com/scd/scd/query"
@@ -25,6 +26,7 @@ type dimensionService struct {
 	replicator *replicate.Replicator
 	queries    *query.Engine
 	derived    derivedDimensions
+	backup     *continuous.Shipper
 	auth       auth.Authenticator
 	serving    context.Context //nolint:containedctx // it ends when the server stops
 }

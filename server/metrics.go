@@ -14,17 +14,19 @@ import (
 
 	"github.com/scd/scd/derive"
 	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/backup/continuous"
 	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/server/internal/apierror"
 )
 
-func (s *Server) metricsHandler(r *replicate.Replicator, d *derive.Deriver, sources Sources) http.Handler {
+func (s *Server) metricsHandler(r *replicate.Replicator, d *derive.Deriver, backup *continuous.Shipper) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(s.metrics.total, s.metrics.duration, collector(func(out chan<- prometheus.Metric) {
 		s.collectOwn(scrape{out: out})
 		collectReplication(out, r)
 		collectDerived(out, d)
-		collectSources(out, sources)
+		collectSources(out, s.sources)
+		collectBackup(out, backup)
 		s.collectScheduled(out)
 		s.collectFreshness(out)
 	}))

@@ -68,6 +68,8 @@ func (s *dimensionService) Erase(ctx context.Context, r *scdv1.EraseRequest) (*s
 	}
 	if err != nil {
 		return nil, syncError(ctx, fmt.Errorf("the keys have left the store, but not yet a destination's folder: %w", err))
+	} else if err := recordErasures(ctx, s.backup); err != nil {
+		return nil, err
 	}
 	return erasedOf(done), nil
 }

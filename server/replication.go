@@ -14,6 +14,7 @@ import (
 	"github.com/scd/scd/engine/schema"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/apijson"
+	"github.com/scd/scd/internal/backup/continuous"
 	"github.com/scd/scd/replicate"
 	"github.com/scd/scd/server/internal/apierror"
 )
@@ -24,6 +25,7 @@ type replicationService struct {
 	replicator *replicate.Replicator
 	derived    derivedDimensions
 	sources    Sources
+	backup     *continuous.Shipper
 }
 
 func scopeOf(r interface {
@@ -93,6 +95,9 @@ func (s *replicationService) Status(ctx context.Context, r *scdv1.StatusRequest)
 		return nil, err
 	}
 	answer.Sources = sources
+	if r.GetDimension() == "" {
+		answer.Backup = backupStatusOf(s.backup)
+	}
 	answer.Scheduled, err = s.scheduled(ctx, r.GetDimension())
 	if err == nil {
 		answer.Freshness, err = s.freshness(ctx, r.GetDimension())

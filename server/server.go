@@ -25,6 +25,7 @@ import (
 	"github.com/scd/scd/derive"
 	"github.com/scd/scd/engine"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
+	"github.com/scd/scd/internal/backup/continuous"
 	"github.com/scd/scd/internal/codec"
 	"github.com/scd/scd/query"
 	"github.com/scd/scd/replicate"
@@ -40,6 +41,8 @@ type Options struct {
 	Log *slog.Logger
 	// Sources is nil if there are none.
 	Sources Sources
+	// Backup is nil if there is no continuous backup.
+	Backup *continuous.Shipper
 
 	TLS TLS
 	// AccessFile lists the callers and their rights. It is read again when it changes. While it is missing, nobody is let
@@ -112,11 +115,11 @@ func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options
 	services := registrar{s.grpc, s}
 	derived := derivedDimensions{engine: e, deriver: d}
 	scdv1.RegisterDimensionServiceServer(services, &dimensionService{
-		engine: e, replicator: r, queries: s.queries, derived: derived, auth: s.auth, serving: s.serving,
+		engine: e, replicator: r, queries: s.queries, derived: derived, backup: o.Backup, auth: s.auth, serving: s.serving,
 	})
 	scdv1.RegisterQueryServiceServer(services, &queryService{queries: s.queries, auth: s.auth})
 	scdv1.RegisterReplicationServiceServer(services,
-		&replicationService{engine: e, replicator: r, derived: derived, sources: o.Sources})
+		&replicationService{engine: e, replicator: r, derived: derived, sources: o.Sources, backup: o.Backup})
 	scdv1.RegisterStoreServiceServer(services, &storeService{engine: e, secret: o.Secret})
 	if o.Postgres != nil {
 		s.postgres = s.newPostgres(o.Postgres)
@@ -131,7 +134,7 @@ func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options
 			s.metrics.total.WithLabelValues("http", string(apierror.ReasonOf(err))).Inc()
 			return s.statusOf(ctx, "http", err)
 		},
-		Readiness: s.readiness, Auth: s.auth, Admission: s.admission, Metrics: s.metricsHandler(r, d, o.Sources),
+		Readiness: s.readiness, Auth: s.auth, Admission: s.admission, Metrics: s.metricsHandler(r, d, o.Backup),
 		Hosts: o.Hosts, Pprof: o.Pprof,
 	})
 	s.http = &http.Server{

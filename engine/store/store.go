@@ -123,6 +123,8 @@ type Commit struct {
 	// MoreChecks are further version checks, for a commit to several dimensions. All must hold.
 	MoreChecks []Write
 	Writes     []Write
+	// RecordedAt places the commit for a restore to a moment, in microseconds since 1970. The default is the present.
+	RecordedAt int64
 }
 
 // Checks yields all the version checks.

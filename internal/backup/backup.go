@@ -208,18 +208,17 @@ func (r *Reader) end() error {
 
 // Restore fills an empty store, checks it, and notes in it that it was restored.
 func (r *Reader) Restore(ctx context.Context, s store.Store) error {
-	note := store.Write{Space: store.Space{Table: store.Notes}, Name: store.RestoreNote}
 	records, err := r.Each(func(writes []store.Write) error {
-		for _, w := range writes {
-			if w.Space == note.Space && w.Name == note.Name { // the store had been restored before
-				note.Was = w.Value
-			}
-		}
 		return s.Commit(ctx, store.Commit{VersionCheck: writes[0], Writes: writes[1:]})
 	})
 	if err != nil {
 		return err
 	}
+	return Conclude(ctx, s, records)
+}
+
+// Conclude checks a store that has been filled with so many records, and notes in it that it was restored.
+func Conclude(ctx context.Context, s store.Store, records uint64) error {
 	found, err := s.Check(ctx)
 	if err != nil {
 		return err
@@ -227,6 +226,16 @@ func (r *Reader) Restore(ctx context.Context, s store.Store) error {
 	if found != records {
 		return fmt.Errorf("%w: it has %d records, and the backup %d", store.ErrDamaged, found, records)
 	}
-	note.Value = rand.Text()
+	view, err := s.View(ctx)
+	if err != nil {
+		return err
+	}
+	note := store.Write{Space: store.Space{Table: store.Notes}, Name: store.RestoreNote, Value: rand.Text()}
+	was, err := view.Get(ctx, note.Space, note.Name)
+	view.Close()
+	if err != nil {
+		return err
+	}
+	note.Was = was[0]
 	return s.Commit(ctx, store.Commit{VersionCheck: note})
 }

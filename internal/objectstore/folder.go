@@ -19,6 +19,7 @@ import (
 // A folder is a Store in the file system. An object is written as a draft beside its place, and then given its name.
 type folder struct {
 	root string
+	mode fs.FileMode // of an object
 
 	mu sync.Mutex // held while directories are made or removed
 	// durable holds the directories whose own names are synced. That a directory exists does not say so: the process
@@ -38,7 +39,7 @@ func newFolder(location string) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &folder{root: root, durable: map[string]bool{}}, nil
+	return &folder{root: root, mode: 0o644, durable: map[string]bool{}}, nil
 }
 
 // Path returns the clean path of a location that is an absolute path or a file: URL.
@@ -107,7 +108,7 @@ func (f *folder) newDraft(ctx context.Context, location string) (*draft, error) 
 		var file *os.File
 		err = f.makeDir(filepath.Dir(path))
 		if err == nil {
-			file, err = os.OpenFile(path+"."+rand.Text()+DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+			file, err = os.OpenFile(path+"."+rand.Text()+DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, f.mode)
 		}
 		if err == nil {
 			return &draft{file: file, path: path}, nil
@@ -243,6 +244,23 @@ func (f *folder) List(ctx context.Context, folder string) ([]Object, error) {
 		return cmp.Or(err, ctx.Err())
 	})
 	return objects, err
+}
+
+func (f *folder) Folders(ctx context.Context, folder string) (names []string, _ error) {
+	path, err := pathFor(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			names = append(names, entry.Name())
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return names, err
 }
 
 // Delete also removes the directories below the root that are then empty.

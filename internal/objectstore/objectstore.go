@@ -28,6 +28,15 @@ func New(location string, s3 S3Config, scratch string) (Store, error) {
 	}
 }
 
+// NewPrivate is New, but in a folder only their owner can read the objects.
+func NewPrivate(location string, s3 S3Config, scratch string) (Store, error) {
+	s, err := New(location, s3, scratch)
+	if f, ok := s.(*folder); ok {
+		f.mode = 0o600
+	}
+	return s, err
+}
+
 // IsFolder reports whether a location is a path, also a relative one, or a file: URL.
 func IsFolder(location string) bool {
 	scheme := schemeOf(location)
@@ -67,6 +76,8 @@ type Store interface {
 	// List returns the objects under a folder, at any depth, or none if there is no such folder. Their locations
 	// start with the folder as given. A write that a crash cut short may have left one whose name ends in DraftSuffix.
 	List(ctx context.Context, folder string) ([]Object, error)
+	// Folders returns, in order, the names of the folders right below a folder. They may be empty.
+	Folders(ctx context.Context, folder string) ([]string, error)
 	// Delete removes objects, in no order. One that is not there is no error.
 	Delete(ctx context.Context, locations ...string) error
 }

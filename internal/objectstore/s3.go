@@ -104,29 +104,48 @@ func withMD5(o *s3.Options) {
 	})
 }
 
-func (s *s3Store) List(ctx context.Context, folder string) ([]Object, error) {
+// eachPage lists a folder. visit gets the prefix that its keys have.
+func (s *s3Store) eachPage(
+	ctx context.Context, folder string, delimiter *string, visit func(prefix string, page *s3.ListObjectsV2Output),
+) error {
 	a, err := parseFolder(folder)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if a.key != "" {
 		a.key = within(a.key, "")
 	}
-	var objects []Object
-	pages := s3.NewListObjectsV2Paginator(s.client, &s3.ListObjectsV2Input{Bucket: &a.bucket, Prefix: &a.key})
-	for pages.HasMorePages() {
+	request := &s3.ListObjectsV2Input{Bucket: &a.bucket, Prefix: &a.key, Delimiter: delimiter}
+	for pages := s3.NewListObjectsV2Paginator(s.client, request); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
-			return nil, failure("list", a, err)
+			return failure("list", a, err)
 		}
+		visit(a.key, page)
+	}
+	return nil
+}
+
+func (s *s3Store) Folders(ctx context.Context, folder string) (names []string, err error) {
+	err = s.eachPage(ctx, folder, new("/"), func(prefix string, page *s3.ListObjectsV2Output) {
+		for _, p := range page.CommonPrefixes {
+			names = append(names, strings.TrimSuffix(strings.TrimPrefix(aws.ToString(p.Prefix), prefix), "/"))
+		}
+	})
+	slices.Sort(names)
+	return names, err
+}
+
+func (s *s3Store) List(ctx context.Context, folder string) (objects []Object, err error) {
+	err = s.eachPage(ctx, folder, nil, func(prefix string, page *s3.ListObjectsV2Output) {
 		for _, o := range page.Contents {
 			// Some programs mark a folder by an object whose name ends in a slash.
-			if name, ok := strings.CutPrefix(aws.ToString(o.Key), a.key); ok && name != "" && !strings.HasSuffix(name, "/") {
+			if name, ok := strings.CutPrefix(aws.ToString(o.Key), prefix); ok && name != "" && !strings.HasSuffix(name, "/") {
 				objects = append(objects, Object{within(folder, name), aws.ToInt64(o.Size), aws.ToTime(o.LastModified)})
 			}
 		}
-	}
-	return objects, nil
+	})
+	return objects, err
 }
 
 // maxDeletes is the most keys that S3 takes in a request.

@@ -39,8 +39,8 @@ type S3Config struct {
 	AccessKeyIDFile     string `yaml:"access_key_id_file"`
 	SecretAccessKeyFile string `yaml:"secret_access_key_file"`
 	SessionTokenFile    string `yaml:"session_token_file"`
-	// CredentialChain has the SDK look for credentials and a region: in AWS_ variables, in ~/.aws, and at the cloud's
-	// metadata address. Without it, none of these is asked.
+	// CredentialChain has the SDK look for credentials, a region and an endpoint: in AWS_ variables, in ~/.aws, and
+	// at the cloud's metadata address. Without it, none of these is asked.
 	CredentialChain bool `yaml:"credential_chain"`
 
 	// Timeout is how long a request may go without sending or receiving a byte.
@@ -101,6 +101,7 @@ func (c S3Config) client() (*s3.Client, error) {
 			// The mode "auto" would ask the metadata address at once.
 			config.WithDefaultsMode(aws.DefaultsModeStandard))
 		o.Region, o.Credentials = found.Region, found.Credentials
+		c.Endpoint = cmp.Or(c.Endpoint, aws.ToString(s3.NewFromConfig(found).Options().BaseEndpoint))
 	} else {
 		_, err = c.readKeys(context.Background())
 	}

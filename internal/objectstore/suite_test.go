@@ -203,6 +203,11 @@ func testListAndDelete(r rig) {
 	r.put("t/a", "t/d/e/b", "t_history/c")
 	r.lists(r.at("t"), "t/a", "t/d/e/b")
 	r.lists(r.at("t/"), "t/a", "t/d/e/b")
+	for folder, want := range map[string]string{r.root: "t t_history", r.at("t/"): "d", r.at("none"): ""} {
+		if names, err := r.Folders(r.Context(), folder); err != nil || strings.Join(names, " ") != want {
+			r.Errorf("the folders in %s are %v, %v", folder, names, err)
+		}
+	}
 	objects, err := r.List(r.Context(), r.at("t/d"))
 	if err != nil || len(objects) != 1 || objects[0].Size != 7 || time.Since(objects[0].Modified).Abs() > time.Hour {
 		r.Errorf("got %v, %v", objects, err)

@@ -47,7 +47,7 @@ func parts() []part {
 		{"peers", uniform}, {"skewed", skewed}, {"latency", latency}, {"bulk", bulk}, {"calls", calls}, {"deep", deep},
 		{"files", files}, {"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"erasure", erasures},
 		{"large", large}, {"mongodb", mongodb}, {"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived},
-		{"iceberg", icebergTables}, {"sources", sources},
+		{"iceberg", icebergTables}, {"sources", sources}, {"backup", backups},
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
-// overload sends far more at once than a small memory budget holds, over each protocol.
+// overload sends far more at once than a small memory budget holds, over each protocol. The store's memtables and
+// cache are full by then, and it keeps a backup.
 func overload() {
 	const budget = 512 << 20
 	changes := newWorkload(0, false).rows(0, scaled(60_000))
@@ -47,7 +48,9 @@ func overload() {
 			return response.StatusCode == http.StatusOK
 		},
 	} {
-		s := newService("--memory", fmt.Sprint(budget))
+		s := newService("--memory", fmt.Sprint(budget), "--backup-to", here.TempDir())
+		w := newWorkload(scaled(1_000_000), false)
+		ingestFrom(s, 4, w.rows(0, w.keys))
 		var accepted atomic.Int64
 		measure(100, 200, func(int, int) {
 			if send(s) {

@@ -114,7 +114,11 @@ func (s *service) end(signal syscall.Signal) {
 // stop ends the server gracefully, and returns the disk space that its folder takes.
 func (s *service) stop() (bytes float64) {
 	s.end(syscall.SIGTERM)
-	check(filepath.WalkDir(s.dir, func(_ string, entry fs.DirEntry, err error) error {
+	return folderBytes(s.dir)
+}
+
+func folderBytes(dir string) (bytes float64) {
+	check(filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
 		bytes += 512 * float64(must(entry.Info()).Sys().(*syscall.Stat_t).Blocks)
 		return err
 	}))

@@ -21,6 +21,24 @@ tests:
         exp_alerts:
           - exp_labels: {severity: page, job: scd}
             exp_annotations: {summary: "scd cannot be scraped, so nothing is known of its replication."}
+  # The backup's target goes down.
+  - interval: 1m
+    input_series:
+      - {series: scd_backup_lag_seconds, values: 0+60x30}
+      - {series: scd_backup_target_lag_seconds, values: 1+0x30}
+      - {series: scd_backup_failing, values: 1+0x30}
+    alert_rule_test:
+      - {alertname: ScdBackupBehind, eval_time: 5m, exp_alerts: []}
+      - alertname: ScdBackupBehind
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: page}
+            exp_annotations: {summary: A lost disk would lose the last 10m 0s of writes. scd status says why.}
+      - alertname: ScdBackupFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket}
+            exp_annotations: {summary: "The backup's target keeps failing. scd status has the error."}
   # Three derived dimensions fall behind: one is slow, one fails, and one is suspended.
   - interval: 1m
     input_series:

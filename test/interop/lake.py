@@ -7,9 +7,10 @@ import pyarrow.fs
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.table import StaticTable
 from scd_client import Client
+from seaweedfs import S3_KEY, S3_SECRET
 
 TABLES = ("d", "d_history")
-S3_KEY, S3_SECRET = "dummy", "dummydummy"
+
 VERSION_FIELDS = ("version_id", "valid_from", "valid_to", "updated_at")
 
 

@@ -1,13 +1,18 @@
-"""SeaweedFS on loopback: an S3 server and an Iceberg REST catalog."""
+"""SeaweedFS on loopback: an S3 server and an Iceberg REST catalog.
+
+As a program, it runs a command whose AWS_ variables name that S3 server.
+"""
 
 import contextlib
 import os
 import socket
 import subprocess
+import sys
+import tempfile
 import time
+from pathlib import Path
 
-from lake import S3_KEY, S3_SECRET
-
+S3_KEY, S3_SECRET = "dummy", "dummydummy"
 PORTS = [f"{server}.port{kind}" for server in ["master", "volume", "filer", "s3"] for kind in ["", ".grpc"]]
 PORTS.append("s3.port.iceberg")
 
@@ -47,3 +52,9 @@ def seaweedfs(folder):
     finally:
         process.kill()
         process.wait()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch, seaweedfs(Path(scratch)) as (url, _):
+        variables = {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": S3_KEY, "AWS_SECRET_ACCESS_KEY": S3_SECRET}
+        sys.exit(subprocess.run(sys.argv[1:], env=os.environ | variables, check=False).returncode)

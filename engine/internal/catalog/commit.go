@@ -11,8 +11,11 @@ import (
 // A Commit gathers writes to one dimension. Its Record is the one to be written.
 type Commit struct {
 	Record
-	From   *Dimension
-	stored string // the Record as it is in the store
+	From *Dimension
+	// These are the Record as it is in the store, and its Clock.
+	stored      string
+	storedClock schema.Time
+
 	Writes []store.Write
 	// Buffer is scratch space for encoding a record.
 	Buffer []byte
@@ -29,7 +32,7 @@ type Mark struct {
 
 // Begin returns an empty commit.
 func (d *Dimension) Begin() *Commit {
-	return &Commit{Record: d.Record, From: d, stored: d.Stored, Buffer: make([]byte, 0, 512)}
+	return &Commit{Record: d.Record, From: d, stored: d.Stored, storedClock: d.Clock, Buffer: make([]byte, 0, 512)}
 }
 
 // Write adds a write to one of the tables, as a store.Write.
@@ -51,7 +54,10 @@ func Send(ctx context.Context, commits ...*Commit) error {
 		} else {
 			all.MoreChecks, all.Writes = append(all.MoreChecks, record), append(all.Writes, c.Writes...)
 		}
-		c.stored, c.Writes = record.Value, nil
+		if c.Clock > c.storedClock { // it has a new batch
+			all.RecordedAt = max(all.RecordedAt, int64(c.Clock))
+		}
+		c.stored, c.storedClock, c.Writes = record.Value, c.Clock, nil
 	}
 	catalog := commits[0].From.catalog
 	err := catalog.Store.Commit(ctx, all)

@@ -3,6 +3,7 @@ package suppression
 import (
 	"encoding/hex"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,6 +52,17 @@ func Parse(lines []string) (map[string]Times, error) {
 		parsed[string(name)] = earlier.union(Times{Until: times[0], ahead: times[1:]})
 	}
 	return parsed, nil
+}
+
+// After returns the lines of the keys that were erased after a time, and any that Parse refuses.
+func After(lines []string, t schema.Time) []string {
+	return slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		parsed, _ := Parse([]string{line})
+		for _, s := range parsed {
+			return s.Until <= t
+		}
+		return false
+	})
 }
 
 // Lines yields the suppressions that a batch after since has added or raised. For 0 that is all of them.

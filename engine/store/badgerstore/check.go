@@ -1,7 +1,6 @@
 package badgerstore
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -18,7 +17,7 @@ import (
 // All implements store.View. It works on a store that is known to be damaged, since the digest verifies its result.
 func (v *view) All(ctx context.Context) iter.Seq2[store.Write, error] {
 	return func(yield func(store.Write, error) bool) {
-		var found digest
+		var found store.Digest
 		v.verifying = true
 		defer func() { v.verifying = false }()
 		spaces, err := v.spaces()
@@ -28,7 +27,7 @@ func (v *view) All(ctx context.Context) iter.Seq2[store.Write, error] {
 				if err != nil {
 					break
 				}
-				found.replace(spaces[i], record.Name, "", record.Value)
+				found.Replace(spaces[i], record.Name, "", record.Value)
 				if !yield(store.Write{Space: spaces[i], Name: record.Name, Value: record.Value}, nil) {
 					return
 				}
@@ -36,7 +35,7 @@ func (v *view) All(ctx context.Context) iter.Seq2[store.Write, error] {
 		}
 		if err == nil && found != v.digest {
 			err = fmt.Errorf("%w: its %d records do not add up to the %d that were written",
-				store.ErrDamaged, found.count, v.digest.count)
+				store.ErrDamaged, found.Count, v.digest.Count)
 		}
 		if err != nil && !errors.Is(err, store.ErrConflict) && v.ts < v.store.lastPurge.Load() {
 			err = store.ErrConflict // the purge may have removed a whole space
@@ -73,9 +72,7 @@ func (v *view) spaces() ([]store.Space, error) {
 			break
 		}
 	}
-	return slices.SortedFunc(maps.Keys(all), func(a, b store.Space) int {
-		return cmp.Or(cmp.Compare(a.Dimension, b.Dimension), cmp.Compare(a.Table, b.Table))
-	}), v.err
+	return slices.SortedFunc(maps.Keys(all), compareSpaces), v.err
 }
 
 // Check implements store.Store.
@@ -95,7 +92,7 @@ func (s *Store) Check(ctx context.Context) (records uint64, err error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.digest.count, nil
+	return s.digest.Count, nil
 }
 
 func (s *Store) check(ctx context.Context, pause func()) (records uint64, err error) {

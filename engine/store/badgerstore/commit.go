@@ -1,10 +1,12 @@
 package badgerstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/scd/scd/engine/internal/parallel"
 	"github.com/scd/scd/engine/store"
@@ -58,6 +60,7 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 	err := s.fail(nil)
 
 	var writes []*store.Write
+	var recordedAt int64
 	checked := map[store.Write]bool{} // by space and name alone
 	for _, c := range commits {
 		c.err = checkVersions(v, &c.Commit, checked)
@@ -68,6 +71,7 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 			continue
 		}
 		writes = slices.Grow(writes, 1+len(c.Writes))
+		recordedAt = max(recordedAt, cmp.Or(c.RecordedAt, time.Now().UnixMicro()))
 		for check := range c.Checks {
 			writes, checked[store.Write{Space: check.Space, Name: check.Name}] = append(writes, check), true
 		}
@@ -77,7 +81,7 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 	}
 	v.Close()
 	if err == nil && len(writes) > 0 {
-		err = s.write(v.ts+1, v.digest, writes)
+		err = s.write(store.Position{Commit: v.ts, Digest: v.digest}, recordedAt, writes)
 		if err != nil && !errors.Is(err, store.ErrFull) {
 			err = s.fail(err)
 		}
@@ -102,29 +106,35 @@ func checkVersions(v store.View, c *store.Commit, checked map[store.Write]bool) 
 	return nil
 }
 
-// write makes writes durable, and then visible, at ts.
-func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
+// write makes writes durable, and then visible, at the timestamp after from.
+func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Write) error {
+	ts, d := from.Commit+1, from.Digest
 	var summing sync.Mutex
 	pending := make([]bool, len(writes))
 	if err := parallel.Split(len(writes), memoryGrain, func(start, end int) error {
-		var share digest
+		var share store.Digest
 		for i, w := range writes[start:end] {
 			if i%prefetchAtOnce == 0 {
 				s.active.prefetchFor(writes[start+i : end])
 			}
-			share.replace(w.Space, w.Name, w.Was, w.Value)
+			share.Replace(w.Space, w.Name, w.Was, w.Value)
 			pending[start+i] = w.Was != "" && s.active.latest(w.Space, w.Name) != nil
 		}
 		summing.Lock()
 		defer summing.Unlock()
-		d = digest{d.count + share.count, d.sum + share.sum}
+		d.Count, d.Sum = d.Count+share.Count, d.Sum+share.Sum
 		return nil
 	}); err != nil {
 		return err
 	}
-	entry := d.append(slices.Grow(s.buffer[:0], headerLength)[:headerLength])
+	entry := d.Append(slices.Grow(s.buffer[:0], headerLength)[:headerLength])
+	if s.onCommit != nil {
+		entry = appendStamp(entry, recordedAt)
+	}
+	// A record's first write in a memtable is whole. A restart then reads nothing from Badger, and a flush that a crash
+	// cut short does no harm.
 	for i, w := range writes {
-		entry = appendPatch(entry, w, !pending[i])
+		entry = store.AppendPatch(entry, w, !pending[i])
 	}
 	if len(entry) <= s.limits.transactionBytes {
 		s.buffer = entry
@@ -134,7 +144,11 @@ func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
 	}
 	// Views cannot see ts yet, so a large commit fills the memtable while the disk syncs.
 	var adding sync.WaitGroup
+	fed := store.Entry{From: from, To: store.Position{Commit: ts, Digest: d}, RecordedAt: recordedAt}
 	add := func() {
+		if s.onCommit != nil {
+			fed.Patches = differencesOf(writes, &s.feedBuffer)
+		}
 		s.active.file = s.journal.first
 		s.active.add(ts, writes)
 		s.active.compact(ts, s.limits.memtableBytes)
@@ -161,6 +175,9 @@ func (s *Store) write(ts uint64, d digest, writes []*store.Write) error {
 	s.visible, s.digest = ts, d
 	oldest := s.oldestView()
 	s.mu.Unlock()
+	if s.onCommit != nil {
+		s.onCommit(fed)
+	}
 	s.active.arena.release(oldest)
 	s.countFreed(writes)
 	s.makeRoom()

@@ -239,6 +239,25 @@ func TestDamageToAnOpenStoreIsNoticedByTheReadThatMeetsIt(t *testing.T) {
 	}
 }
 
+// Zeros make a filter deny every key, and an index lose its blocks.
+func TestDamageToAnIndexGivesNoWrongRead(t *testing.T) {
+	for _, secret := range [][]byte{nil, []byte(strings.Repeat("s", 32))} {
+		im := newImage(t, false, secret)
+		s, path := openToHarm(t, im, Options{Secret: secret})
+		file, err := os.OpenFile(path, os.O_WRONLY, 0)
+		must(t, err)
+		for _, table := range s.db.Tables() {
+			if fmt.Sprintf("%06d.sst", table.ID) == filepath.Base(path) {
+				_, err = file.WriteAt(make([]byte, table.IndexSz/2), int64(len(im.files[filepath.Base(path)])-table.IndexSz*3/4))
+			}
+		}
+		must(t, errors.Join(err, file.Close(), im.read(t, s)))
+		if _, err := s.Check(t.Context()); !errors.Is(err, store.ErrDamaged) {
+			t.Fatal("a check has not found it:", err)
+		}
+	}
+}
+
 func TestTheScrubFindsWhatNobodyReads(t *testing.T) {
 	im := newImage(t, false, nil)
 	for _, harm := range []func(s *Store, table string){

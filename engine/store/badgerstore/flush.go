@@ -15,16 +15,16 @@ import (
 // A checkpoint says what Badger holds: all commits up to a timestamp, in so many transactions.
 type checkpoint struct {
 	ts, serial uint64
-	digest     digest
+	digest     store.Digest
 }
 
 func (c *checkpoint) encode() string {
-	return string(c.digest.append(wire.AppendUint(wire.AppendUint(nil, c.ts), c.serial)))
+	return string(c.digest.Append(wire.AppendUint(wire.AppendUint(nil, c.ts), c.serial)))
 }
 
 func decodeCheckpoint(text string) (checkpoint, error) {
 	r := wire.NewReader(text)
-	if c := (checkpoint{r.Uint(), r.Uint(), readDigest(&r)}); r.Err() == nil {
+	if c := (checkpoint{r.Uint(), r.Uint(), store.ReadDigest(&r)}); r.Err() == nil {
 		return c, nil
 	}
 	return checkpoint{}, damaged(checkpointKey, "is missing")

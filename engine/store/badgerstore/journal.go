@@ -73,10 +73,10 @@ func (j *journal) seal(ts uint64, b []byte) []byte {
 }
 
 // open takes an entry without its header.
-func (j *journal) open(ts uint64, sealed string) (_ digest, patches string, _ error) {
+func (j *journal) open(ts uint64, sealed string) (_ store.Digest, patches string, _ error) {
 	content, err := j.box.Open(sealed, []byte(wire.Ordered(ts)))
 	r := wire.NewReader(content)
-	d := readDigest(&r)
+	d := store.ReadDigest(&r)
 	return d, r.Rest(), asDamage("an entry", err)
 }
 
@@ -219,7 +219,7 @@ func entryLength(data string, ts uint64) int {
 	header := []byte(data[:headerLength])
 	n := binary.BigEndian.Uint64(header[4:])
 	if n < headerLength || n > uint64(len(data)) || binary.BigEndian.Uint64(header[12:]) != ts ||
-		binary.BigEndian.Uint32(header) != valueChecksum(data[4:n]) {
+		binary.BigEndian.Uint32(header) != store.Checksum(data[4:n]) {
 		return 0
 	}
 	return int(n)

@@ -41,6 +41,13 @@ type Options struct {
 	Scrub time.Duration
 	// AcceptLoss opens a store that lacks its latest commits, as it was before them.
 	AcceptLoss bool
+	// OnCommit, if not nil, gets each commit in order, once it is durable and visible. It must not wait. Open first
+	// passes on what it can of the journal, which may leave gaps, and then says where the store is.
+	OnCommit func(store.Entry)
+	// KeepsJournal has Close leave the latest commits in the journal, so that the next Open passes them on.
+	KeepsJournal bool
+	// OnIndexBytes, if not nil, is told now and then what the copies of the tables' indexes take, outside Go's heap.
+	OnIndexBytes func(int64)
 }
 
 type limits struct {
@@ -51,6 +58,7 @@ type limits struct {
 	cacheBytes          int
 	blockCacheBytes     int
 	badgerMemtableBytes int
+	tableGrowth         int   // the factor by which each level's tables are larger; 0 is Badger's default
 	reclaimBytes        int   // the least that is worth reclaiming
 	smallStoreBytes     int   // what Badger rewrites in about a second
 	reserveBytes        int64 // further free space that writes need, which lets a test make any disk full
@@ -61,9 +69,11 @@ var ErrInUse = errors.New("another process is using the folder")
 
 // Open opens the store in dir, creating it if need be. It reads every table first, because Badger
 // would pass over a damaged one in silence.
-func Open(dir string, options Options) (*Store, error) {
+func Open(dir string, options Options) (*Store, error) { return open(dir, options, limitsOf(options)) }
+
+func limitsOf(options Options) limits {
 	heap := max(cmp.Or(options.HeapBytes, 256<<20), 64<<20)
-	return open(dir, options, limits{
+	return limits{
 		// Two memtables are held, and two more by a view that outlasts them. A restart reads the journal of two.
 		memtableBytes:    min(heap*3/8, 256<<20),
 		idleBytes:        min(heap*3/8, 256<<20) / 4,
@@ -76,7 +86,7 @@ func Open(dir string, options Options) (*Store, error) {
 		badgerMemtableBytes: 32 << 20,
 		reclaimBytes:        4 << 20,
 		smallStoreBytes:     64 << 20,
-	})
+	}
 }
 
 func open(dir string, o Options, l limits) (*Store, error) {
@@ -85,7 +95,8 @@ func open(dir string, o Options, l limits) (*Store, error) {
 		cache:     newCache(l.cacheBytes),
 		journal:   journal{dir: dir, box: keys.NewBox(o.Secret, "journal"), sync: syncData},
 		flushLock: make(chan struct{}, 1), freeing: make(chan struct{}, 1),
-		active: newMemtable(), views: map[uint64]int{},
+		active: newMemtable(), views: map[uint64]int{}, onCommit: o.OnCommit, keepsJournal: o.KeepsJournal,
+		indexes: indexes{onBytes: o.OnIndexBytes},
 	}
 	s.purged.Store(&map[store.Space]uint64{})
 	s.commits = group.Queue[*pendingCommit]{Run: s.commitGroup, Limit: l.transactionBytes}
@@ -195,7 +206,7 @@ func (s *Store) load(identity string, marked bool) (err error) {
 	s.db, err = s.openBadger()
 	if err != nil {
 		return err
-	} else if err := s.identify(identity, begun); err != nil {
+	} else if err := cmp.Or(s.copyIndexes(), s.identify(identity, begun)); err != nil {
 		return err
 	}
 	return s.replay()
@@ -294,6 +305,7 @@ func (s *Store) openBadger() (db *badger.DB, err error) {
 		WithBaseTableSize(8 << 20).
 		WithValueLogFileSize(16 << 20). // never written to, but mapped
 		WithLogger(logger{s.log})
+	o.TableSizeMultiplier = cmp.Or(s.limits.tableGrowth, o.TableSizeMultiplier)
 	if s.secret != nil {
 		// Each block has its own random IV, so one data key lasts long. Never make it longer than the
 		// time since 1970: Badger then takes the key that it has not yet made as fresh, and encrypts nothing.

@@ -78,17 +78,17 @@ func (j *journal) purge(files []uint64, spans []store.Span) error {
 	for _, span := range spans {
 		prefixes[span.Space] = append(prefixes[span.Space], span.Prefix)
 	}
-	inSpans := func(p *patch) bool {
-		return slices.ContainsFunc(prefixes[p.space], func(prefix string) bool { return strings.HasPrefix(p.name, prefix) })
+	inSpans := func(p *store.Patch) bool {
+		return slices.ContainsFunc(prefixes[p.Space], func(prefix string) bool { return strings.HasPrefix(p.Name, prefix) })
 	}
 	var withDeletes []uint64
 	for _, file := range slices.Backward(files) {
-		if err := j.rewrite(file, func(p *patch) bool {
+		if err := j.rewrite(file, func(p *store.Patch) bool {
 			found := inSpans(p)
-			if found && p.deletes() {
+			if found && p.Deletes() {
 				withDeletes = append(withDeletes, file)
 			}
-			return found && !p.deletes()
+			return found && !p.Deletes()
 		}); err != nil {
 			return err
 		}
@@ -105,19 +105,24 @@ func (j *journal) purge(files []uint64, spans []store.Span) error {
 const journalDraft = "journal.new"
 
 // rewrite replaces a file by one without some patches, if it has any of those.
-func (j *journal) rewrite(file uint64, drops func(*patch) bool) error {
+func (j *journal) rewrite(file uint64, drops func(*store.Patch) bool) error {
 	var kept []byte
 	path, dropped := journalPath(j.dir, file), false
 	_, err := readJournalFile(path, file-1, func(ts uint64, sealed string) error {
 		d, patches, err := j.open(ts, sealed)
-		entry, r := d.append(make([]byte, headerLength, headerLength+len(sealed))), wire.NewReader(patches)
+		_, unstamped := cutStamp(patches)
+		entry, r := d.Append(make([]byte, headerLength, headerLength+len(sealed))), wire.NewReader(unstamped)
+		start := len(entry)
 		for r.More() {
 			from := r.Rest()
-			if p := readPatch(&r); drops(&p) {
-				dropped = true
-			} else {
+			if p := store.ReadPatch(&r); !drops(&p) {
 				entry = append(entry, from[:len(from)-len(r.Rest())]...)
 			}
+		}
+		if len(entry)-start < len(unstamped) {
+			dropped = true
+		} else {
+			entry = append(entry[:start], patches...)
 		}
 		kept = append(kept, j.seal(ts, entry)...)
 		return cmp.Or(err, r.Err())

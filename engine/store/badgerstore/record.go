@@ -122,8 +122,13 @@ func (w *writer) set(key []byte, data string, further int) {
 		w.err = w.txn.Delete(key)
 		return
 	}
-	body := append(wire.AppendUint(w.room(len(data)+8), uint64(further)), data...)
-	w.err = w.txn.Set(key, binary.BigEndian.AppendUint32(body, checksum(key, body)))
+	w.err = w.txn.Set(key, appendValue(w.room(len(data)+8), key, data, further))
+}
+
+// appendValue appends to an empty slice what Badger is to hold under a key.
+func appendValue(b, key []byte, data string, further int) []byte {
+	b = append(wire.AppendUint(b, uint64(further)), data...)
+	return binary.BigEndian.AppendUint32(b, checksum(key, b))
 }
 
 // commit makes what was put so far durable. The writer can be used again.

@@ -31,6 +31,11 @@ func (s *Store) replay() error {
 		if err != nil {
 			return err
 		}
+		recordedAt, patches := cutStamp(patches)
+		if s.onCommit != nil && recordedAt != 0 {
+			from, to := store.Position{Commit: ts - 1, Digest: s.digest}, store.Position{Commit: ts, Digest: d}
+			s.onCommit(store.Entry{From: from, To: to, RecordedAt: recordedAt, Patches: patches})
+		}
 		s.digest, s.active.file = d, file
 		return s.active.replay(ts, patches, s.limits.memtableBytes)
 	})
@@ -42,6 +47,9 @@ func (s *Store) replay() error {
 	}
 	if err != nil {
 		return fmt.Errorf("redo the journal: %w", err)
+	}
+	if end := (store.Position{Commit: s.visible, Digest: s.digest}); s.onCommit != nil {
+		s.onCommit(store.Entry{From: end, To: end})
 	}
 	return nil
 }
@@ -70,17 +78,17 @@ func (s *Store) checkSerials() error {
 func (m *memtable) replay(ts uint64, patches string, limit int) error {
 	m.journalBytes += len(patches)
 	for r := wire.NewReader(patches); r.More(); {
-		p := readPatch(&r)
+		p := store.ReadPatch(&r)
 		var was string
-		if e := m.latest(p.space, p.name); e != nil {
+		if e := m.latest(p.Space, p.Name); e != nil {
 			was = e.value()
 		}
-		value, err := p.apply(was)
+		value, err := p.Apply(was)
 		err = cmp.Or(r.Err(), err)
 		if err != nil {
 			return err
 		}
-		m.put(ts, p.space, p.name, value, int(p.oldLength))
+		m.put(ts, p.Space, p.Name, value, p.OldLength)
 	}
 	m.compact(ts, limit)
 	m.arena.release(ts)

@@ -154,6 +154,7 @@ func extend(path string, from, to int64) error {
 func (s *Store) runMonitor(ctx context.Context) {
 	for wasFull := false; wait.Sleep(ctx, monitorEvery); {
 		s.checkAfterBlockError()
+		_ = s.copyIndexes() // which records damage, and otherwise tries again
 		s.trimBallast()
 		if err := s.mark.sync(); err != nil {
 			_ = s.fail(err)
@@ -185,6 +186,6 @@ func (s *Store) Health() store.Health {
 	h.FreeBytes, _ = diskSpace(s.dir)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	h.Records = s.digest.count
+	h.Records = s.digest.Count
 	return h
 }

@@ -51,6 +51,10 @@ type Store struct {
 	log      *slog.Logger
 	unlock   func() error
 	mark     mark
+	indexes  indexes
+
+	onCommit     func(store.Entry)
+	keepsJournal bool
 
 	commits   group.Queue[*pendingCommit]
 	flushLock chan struct{} // holds a token during a flush, a purge or a reclaim
@@ -82,12 +86,13 @@ type Store struct {
 	// For the writer alone:
 	journal    journal
 	buffer     []byte
+	feedBuffer []byte
 	frozenSize int
 	shrunk     [store.LastTable + 1]int64 // by how much each table is below its largest since the last reclaim
 
 	mu      sync.Mutex
-	visible uint64 // the timestamp that new views read at
-	digest  digest // at that timestamp
+	visible uint64       // the timestamp that new views read at
+	digest  store.Digest // at that timestamp
 	// active takes new writes. frozen, if not nil, is being flushed.
 	active, frozen *memtable
 	// flushed is the last frozen memtable, until the next takes its room. It is quicker to read than the cache.
@@ -155,7 +160,12 @@ func (s *Store) Close() error {
 	s.stopBackground()
 	s.users.Wait()
 	s.cutBallast(openingBytes)
-	err := s.flushAll()
+	var err error
+	if s.keepsJournal {
+		s.awaitFlush()
+	} else {
+		err = s.flushAll()
+	}
 	s.measureNeed()
 	if errors.Is(err, store.ErrFull) {
 		err = nil // the journal has it all

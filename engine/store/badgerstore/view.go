@@ -18,7 +18,7 @@ type view struct {
 	store           *Store
 	active, frozen  *memtable
 	flushed         *memtable
-	digest          digest
+	digest          store.Digest
 	seenBlockErrors uint64 // the value of blockErrors when the view began
 	// verifying is set during All.
 	verifying bool

@@ -449,7 +449,9 @@ type StatusResponse struct {
 	// Without a destination: one for each derived dimension, after those that it reads.
 	Derived []*DerivedStatus `protobuf:"bytes,4,rep,name=derived,proto3" json:"derived,omitempty"`
 	// From Status without a destination: one for each dimension.
-	Freshness     []*Freshness `protobuf:"bytes,5,rep,name=freshness,proto3" json:"freshness,omitempty"`
+	Freshness []*Freshness `protobuf:"bytes,5,rep,name=freshness,proto3" json:"freshness,omitempty"`
+	// From Status without a destination or a dimension, if the server keeps a continuous backup.
+	Backup        *BackupStatus `protobuf:"bytes,6,opt,name=backup,proto3,oneof" json:"backup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +521,132 @@ func (x *StatusResponse) GetFreshness() []*Freshness {
 	return nil
 }
 
+func (x *StatusResponse) GetBackup() *BackupStatus {
+	if x != nil {
+		return x.Backup
+	}
+	return nil
+}
+
+// How the continuous backup stands.
+type BackupStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The folder, or the s3:// URL.
+	Target string `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// Failing if there is an error. Otherwise it is starting until there is a base that the commits follow, and then
+	// lagging or ok.
+	State State `protobuf:"varint,2,opt,name=state,proto3,enum=scd.v1.State" json:"state,omitempty"`
+	// The age of the oldest commit that a restore would lack, or 0.
+	LagSeconds float64 `protobuf:"fixed64,3,opt,name=lag_seconds,json=lagSeconds,proto3" json:"lag_seconds,omitempty"`
+	// How soon a commit is to be in the backup.
+	TargetLagSeconds float64 `protobuf:"fixed64,4,opt,name=target_lag_seconds,json=targetLagSeconds,proto3" json:"target_lag_seconds,omitempty"`
+	// When the base that the commits follow was completed. Unset while there is none.
+	BaseAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=base_at,json=baseAt,proto3" json:"base_at,omitempty"`
+	// A new base is being written.
+	WritingBase bool `protobuf:"varint,6,opt,name=writing_base,json=writingBase,proto3" json:"writing_base,omitempty"`
+	// What has been written to the target since the server started.
+	ShippedBytes uint64 `protobuf:"varint,7,opt,name=shipped_bytes,json=shippedBytes,proto3" json:"shipped_bytes,omitempty"`
+	// What keeps it from going on. It tries again by itself.
+	Error string `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
+	// What to know or do that is no failure.
+	Advice        string `protobuf:"bytes,9,opt,name=advice,proto3" json:"advice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupStatus) Reset() {
+	*x = BackupStatus{}
+	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupStatus) ProtoMessage() {}
+
+func (x *BackupStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupStatus.ProtoReflect.Descriptor instead.
+func (*BackupStatus) Descriptor() ([]byte, []int) {
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *BackupStatus) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *BackupStatus) GetState() State {
+	if x != nil {
+		return x.State
+	}
+	return State_STATE_UNSPECIFIED
+}
+
+func (x *BackupStatus) GetLagSeconds() float64 {
+	if x != nil {
+		return x.LagSeconds
+	}
+	return 0
+}
+
+func (x *BackupStatus) GetTargetLagSeconds() float64 {
+	if x != nil {
+		return x.TargetLagSeconds
+	}
+	return 0
+}
+
+func (x *BackupStatus) GetBaseAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BaseAt
+	}
+	return nil
+}
+
+func (x *BackupStatus) GetWritingBase() bool {
+	if x != nil {
+		return x.WritingBase
+	}
+	return false
+}
+
+func (x *BackupStatus) GetShippedBytes() uint64 {
+	if x != nil {
+		return x.ShippedBytes
+	}
+	return 0
+}
+
+func (x *BackupStatus) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *BackupStatus) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
 // When a dimension last had a batch that brought rows: an upsert, a delete, a snapshot, a truncate or a refresh.
 type Freshness struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -534,7 +662,7 @@ type Freshness struct {
 
 func (x *Freshness) Reset() {
 	*x = Freshness{}
-	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	mi := &file_scd_v1_replication_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +674,7 @@ func (x *Freshness) String() string {
 func (*Freshness) ProtoMessage() {}
 
 func (x *Freshness) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[5]
+	mi := &file_scd_v1_replication_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +687,7 @@ func (x *Freshness) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Freshness.ProtoReflect.Descriptor instead.
 func (*Freshness) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{5}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Freshness) GetDimension() string {
@@ -598,7 +726,7 @@ type ScheduledChanges struct {
 
 func (x *ScheduledChanges) Reset() {
 	*x = ScheduledChanges{}
-	mi := &file_scd_v1_replication_proto_msgTypes[6]
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +738,7 @@ func (x *ScheduledChanges) String() string {
 func (*ScheduledChanges) ProtoMessage() {}
 
 func (x *ScheduledChanges) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[6]
+	mi := &file_scd_v1_replication_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +751,7 @@ func (x *ScheduledChanges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScheduledChanges.ProtoReflect.Descriptor instead.
 func (*ScheduledChanges) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{6}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ScheduledChanges) GetDimension() string {
@@ -693,7 +821,7 @@ type SourceStatus struct {
 
 func (x *SourceStatus) Reset() {
 	*x = SourceStatus{}
-	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +833,7 @@ func (x *SourceStatus) String() string {
 func (*SourceStatus) ProtoMessage() {}
 
 func (x *SourceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[7]
+	mi := &file_scd_v1_replication_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +846,7 @@ func (x *SourceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceStatus.ProtoReflect.Descriptor instead.
 func (*SourceStatus) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{7}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SourceStatus) GetTopic() string {
@@ -876,7 +1004,7 @@ type SourceRun struct {
 
 func (x *SourceRun) Reset() {
 	*x = SourceRun{}
-	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -888,7 +1016,7 @@ func (x *SourceRun) String() string {
 func (*SourceRun) ProtoMessage() {}
 
 func (x *SourceRun) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[8]
+	mi := &file_scd_v1_replication_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -901,7 +1029,7 @@ func (x *SourceRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceRun.ProtoReflect.Descriptor instead.
 func (*SourceRun) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{8}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SourceRun) GetStartedAt() *timestamppb.Timestamp {
@@ -987,7 +1115,7 @@ type RunSourceRequest struct {
 
 func (x *RunSourceRequest) Reset() {
 	*x = RunSourceRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1127,7 @@ func (x *RunSourceRequest) String() string {
 func (*RunSourceRequest) ProtoMessage() {}
 
 func (x *RunSourceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[9]
+	mi := &file_scd_v1_replication_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1140,7 @@ func (x *RunSourceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSourceRequest.ProtoReflect.Descriptor instead.
 func (*RunSourceRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{9}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RunSourceRequest) GetSource() string {
@@ -1040,7 +1168,7 @@ type RunSourceResponse struct {
 
 func (x *RunSourceResponse) Reset() {
 	*x = RunSourceResponse{}
-	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	mi := &file_scd_v1_replication_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1180,7 @@ func (x *RunSourceResponse) String() string {
 func (*RunSourceResponse) ProtoMessage() {}
 
 func (x *RunSourceResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[10]
+	mi := &file_scd_v1_replication_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1193,7 @@ func (x *RunSourceResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunSourceResponse.ProtoReflect.Descriptor instead.
 func (*RunSourceResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{10}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RunSourceResponse) GetRun() *SourceRun {
@@ -1126,7 +1254,7 @@ type ReplicationStatus struct {
 
 func (x *ReplicationStatus) Reset() {
 	*x = ReplicationStatus{}
-	mi := &file_scd_v1_replication_proto_msgTypes[11]
+	mi := &file_scd_v1_replication_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1266,7 @@ func (x *ReplicationStatus) String() string {
 func (*ReplicationStatus) ProtoMessage() {}
 
 func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[11]
+	mi := &file_scd_v1_replication_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1279,7 @@ func (x *ReplicationStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicationStatus.ProtoReflect.Descriptor instead.
 func (*ReplicationStatus) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{11}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReplicationStatus) GetDestination() string {
@@ -1318,7 +1446,7 @@ type LagHour struct {
 
 func (x *LagHour) Reset() {
 	*x = LagHour{}
-	mi := &file_scd_v1_replication_proto_msgTypes[12]
+	mi := &file_scd_v1_replication_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1330,7 +1458,7 @@ func (x *LagHour) String() string {
 func (*LagHour) ProtoMessage() {}
 
 func (x *LagHour) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[12]
+	mi := &file_scd_v1_replication_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1343,7 +1471,7 @@ func (x *LagHour) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LagHour.ProtoReflect.Descriptor instead.
 func (*LagHour) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{12}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *LagHour) GetStart() *timestamppb.Timestamp {
@@ -1403,7 +1531,7 @@ type Refresh struct {
 
 func (x *Refresh) Reset() {
 	*x = Refresh{}
-	mi := &file_scd_v1_replication_proto_msgTypes[13]
+	mi := &file_scd_v1_replication_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1415,7 +1543,7 @@ func (x *Refresh) String() string {
 func (*Refresh) ProtoMessage() {}
 
 func (x *Refresh) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[13]
+	mi := &file_scd_v1_replication_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1428,7 +1556,7 @@ func (x *Refresh) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Refresh.ProtoReflect.Descriptor instead.
 func (*Refresh) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{13}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Refresh) GetStartedAt() *timestamppb.Timestamp {
@@ -1517,7 +1645,7 @@ type SuspendRequest struct {
 
 func (x *SuspendRequest) Reset() {
 	*x = SuspendRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[14]
+	mi := &file_scd_v1_replication_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +1657,7 @@ func (x *SuspendRequest) String() string {
 func (*SuspendRequest) ProtoMessage() {}
 
 func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[14]
+	mi := &file_scd_v1_replication_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +1670,7 @@ func (x *SuspendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SuspendRequest.ProtoReflect.Descriptor instead.
 func (*SuspendRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{14}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SuspendRequest) GetDimension() string {
@@ -1581,7 +1709,7 @@ type VerifyRequest struct {
 
 func (x *VerifyRequest) Reset() {
 	*x = VerifyRequest{}
-	mi := &file_scd_v1_replication_proto_msgTypes[15]
+	mi := &file_scd_v1_replication_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1721,7 @@ func (x *VerifyRequest) String() string {
 func (*VerifyRequest) ProtoMessage() {}
 
 func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[15]
+	mi := &file_scd_v1_replication_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1734,7 @@ func (x *VerifyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyRequest.ProtoReflect.Descriptor instead.
 func (*VerifyRequest) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{15}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *VerifyRequest) GetDimension() string {
@@ -1645,7 +1773,7 @@ type VerifyResponse struct {
 
 func (x *VerifyResponse) Reset() {
 	*x = VerifyResponse{}
-	mi := &file_scd_v1_replication_proto_msgTypes[16]
+	mi := &file_scd_v1_replication_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1785,7 @@ func (x *VerifyResponse) String() string {
 func (*VerifyResponse) ProtoMessage() {}
 
 func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[16]
+	mi := &file_scd_v1_replication_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1798,7 @@ func (x *VerifyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VerifyResponse.ProtoReflect.Descriptor instead.
 func (*VerifyResponse) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{16}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *VerifyResponse) GetVerdicts() []*Verdict {
@@ -1709,7 +1837,7 @@ type SharedIds struct {
 
 func (x *SharedIds) Reset() {
 	*x = SharedIds{}
-	mi := &file_scd_v1_replication_proto_msgTypes[17]
+	mi := &file_scd_v1_replication_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1721,7 +1849,7 @@ func (x *SharedIds) String() string {
 func (*SharedIds) ProtoMessage() {}
 
 func (x *SharedIds) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[17]
+	mi := &file_scd_v1_replication_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1734,7 +1862,7 @@ func (x *SharedIds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedIds.ProtoReflect.Descriptor instead.
 func (*SharedIds) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{17}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SharedIds) GetDimension() string {
@@ -1771,7 +1899,7 @@ type SharedId struct {
 
 func (x *SharedId) Reset() {
 	*x = SharedId{}
-	mi := &file_scd_v1_replication_proto_msgTypes[18]
+	mi := &file_scd_v1_replication_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1911,7 @@ func (x *SharedId) String() string {
 func (*SharedId) ProtoMessage() {}
 
 func (x *SharedId) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[18]
+	mi := &file_scd_v1_replication_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1924,7 @@ func (x *SharedId) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SharedId.ProtoReflect.Descriptor instead.
 func (*SharedId) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{18}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SharedId) GetVersionId() string {
@@ -1840,7 +1968,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_scd_v1_replication_proto_msgTypes[19]
+	mi := &file_scd_v1_replication_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1852,7 +1980,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_scd_v1_replication_proto_msgTypes[19]
+	mi := &file_scd_v1_replication_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1865,7 +1993,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_scd_v1_replication_proto_rawDescGZIP(), []int{19}
+	return file_scd_v1_replication_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Verdict) GetDestination() string {
@@ -1957,13 +2085,26 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\vdestination\x18\x02 \x01(\tR\vdestination\x12!\n" +
 	"\trefreshes\x18\x03 \x01(\rH\x00R\trefreshes\x88\x01\x01B\f\n" +
 	"\n" +
-	"_refreshes\"\x91\x02\n" +
+	"_refreshes\"\xcf\x02\n" +
 	"\x0eStatusResponse\x125\n" +
 	"\bstatuses\x18\x01 \x03(\v2\x19.scd.v1.ReplicationStatusR\bstatuses\x12.\n" +
 	"\asources\x18\x02 \x03(\v2\x14.scd.v1.SourceStatusR\asources\x126\n" +
 	"\tscheduled\x18\x03 \x03(\v2\x18.scd.v1.ScheduledChangesR\tscheduled\x12/\n" +
 	"\aderived\x18\x04 \x03(\v2\x15.scd.v1.DerivedStatusR\aderived\x12/\n" +
-	"\tfreshness\x18\x05 \x03(\v2\x11.scd.v1.FreshnessR\tfreshness\"\x9f\x01\n" +
+	"\tfreshness\x18\x05 \x03(\v2\x11.scd.v1.FreshnessR\tfreshness\x121\n" +
+	"\x06backup\x18\x06 \x01(\v2\x14.scd.v1.BackupStatusH\x00R\x06backup\x88\x01\x01B\t\n" +
+	"\a_backup\"\xc5\x02\n" +
+	"\fBackupStatus\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12#\n" +
+	"\x05state\x18\x02 \x01(\x0e2\r.scd.v1.StateR\x05state\x12\x1f\n" +
+	"\vlag_seconds\x18\x03 \x01(\x01R\n" +
+	"lagSeconds\x12,\n" +
+	"\x12target_lag_seconds\x18\x04 \x01(\x01R\x10targetLagSeconds\x123\n" +
+	"\abase_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x06baseAt\x12!\n" +
+	"\fwriting_base\x18\x06 \x01(\bR\vwritingBase\x12#\n" +
+	"\rshipped_bytes\x18\a \x01(\x04R\fshippedBytes\x12\x14\n" +
+	"\x05error\x18\b \x01(\tR\x05error\x12\x16\n" +
+	"\x06advice\x18\t \x01(\tR\x06advice\"\x9f\x01\n" +
 	"\tFreshness\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12>\n" +
 	"\rlast_batch_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vlastBatchAt\x12$\n" +
@@ -2128,7 +2269,7 @@ func file_scd_v1_replication_proto_rawDescGZIP() []byte {
 }
 
 var file_scd_v1_replication_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_scd_v1_replication_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_scd_v1_replication_proto_goTypes = []any{
 	(Action)(0),                   // 0: scd.v1.Action
 	(State)(0),                    // 1: scd.v1.State
@@ -2137,71 +2278,75 @@ var file_scd_v1_replication_proto_goTypes = []any{
 	(*SyncResult)(nil),            // 4: scd.v1.SyncResult
 	(*StatusRequest)(nil),         // 5: scd.v1.StatusRequest
 	(*StatusResponse)(nil),        // 6: scd.v1.StatusResponse
-	(*Freshness)(nil),             // 7: scd.v1.Freshness
-	(*ScheduledChanges)(nil),      // 8: scd.v1.ScheduledChanges
-	(*SourceStatus)(nil),          // 9: scd.v1.SourceStatus
-	(*SourceRun)(nil),             // 10: scd.v1.SourceRun
-	(*RunSourceRequest)(nil),      // 11: scd.v1.RunSourceRequest
-	(*RunSourceResponse)(nil),     // 12: scd.v1.RunSourceResponse
-	(*ReplicationStatus)(nil),     // 13: scd.v1.ReplicationStatus
-	(*LagHour)(nil),               // 14: scd.v1.LagHour
-	(*Refresh)(nil),               // 15: scd.v1.Refresh
-	(*SuspendRequest)(nil),        // 16: scd.v1.SuspendRequest
-	(*VerifyRequest)(nil),         // 17: scd.v1.VerifyRequest
-	(*VerifyResponse)(nil),        // 18: scd.v1.VerifyResponse
-	(*SharedIds)(nil),             // 19: scd.v1.SharedIds
-	(*SharedId)(nil),              // 20: scd.v1.SharedId
-	(*Verdict)(nil),               // 21: scd.v1.Verdict
-	(*DerivedStatus)(nil),         // 22: scd.v1.DerivedStatus
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Key)(nil),                   // 24: scd.v1.Key
+	(*BackupStatus)(nil),          // 7: scd.v1.BackupStatus
+	(*Freshness)(nil),             // 8: scd.v1.Freshness
+	(*ScheduledChanges)(nil),      // 9: scd.v1.ScheduledChanges
+	(*SourceStatus)(nil),          // 10: scd.v1.SourceStatus
+	(*SourceRun)(nil),             // 11: scd.v1.SourceRun
+	(*RunSourceRequest)(nil),      // 12: scd.v1.RunSourceRequest
+	(*RunSourceResponse)(nil),     // 13: scd.v1.RunSourceResponse
+	(*ReplicationStatus)(nil),     // 14: scd.v1.ReplicationStatus
+	(*LagHour)(nil),               // 15: scd.v1.LagHour
+	(*Refresh)(nil),               // 16: scd.v1.Refresh
+	(*SuspendRequest)(nil),        // 17: scd.v1.SuspendRequest
+	(*VerifyRequest)(nil),         // 18: scd.v1.VerifyRequest
+	(*VerifyResponse)(nil),        // 19: scd.v1.VerifyResponse
+	(*SharedIds)(nil),             // 20: scd.v1.SharedIds
+	(*SharedId)(nil),              // 21: scd.v1.SharedId
+	(*Verdict)(nil),               // 22: scd.v1.Verdict
+	(*DerivedStatus)(nil),         // 23: scd.v1.DerivedStatus
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Key)(nil),                   // 25: scd.v1.Key
 }
 var file_scd_v1_replication_proto_depIdxs = []int32{
 	4,  // 0: scd.v1.SyncResponse.results:type_name -> scd.v1.SyncResult
 	0,  // 1: scd.v1.SyncResult.action:type_name -> scd.v1.Action
-	13, // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
-	9,  // 3: scd.v1.StatusResponse.sources:type_name -> scd.v1.SourceStatus
-	8,  // 4: scd.v1.StatusResponse.scheduled:type_name -> scd.v1.ScheduledChanges
-	22, // 5: scd.v1.StatusResponse.derived:type_name -> scd.v1.DerivedStatus
-	7,  // 6: scd.v1.StatusResponse.freshness:type_name -> scd.v1.Freshness
-	23, // 7: scd.v1.Freshness.last_batch_at:type_name -> google.protobuf.Timestamp
-	23, // 8: scd.v1.ScheduledChanges.next_due:type_name -> google.protobuf.Timestamp
-	1,  // 9: scd.v1.SourceStatus.state:type_name -> scd.v1.State
-	10, // 10: scd.v1.SourceStatus.last_run:type_name -> scd.v1.SourceRun
-	23, // 11: scd.v1.SourceStatus.next_run_at:type_name -> google.protobuf.Timestamp
-	23, // 12: scd.v1.SourceRun.started_at:type_name -> google.protobuf.Timestamp
-	10, // 13: scd.v1.RunSourceResponse.run:type_name -> scd.v1.SourceRun
-	1,  // 14: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
-	23, // 15: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
-	23, // 16: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
-	15, // 17: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
-	14, // 18: scd.v1.ReplicationStatus.hours:type_name -> scd.v1.LagHour
-	23, // 19: scd.v1.LagHour.start:type_name -> google.protobuf.Timestamp
-	23, // 20: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
-	0,  // 21: scd.v1.Refresh.action:type_name -> scd.v1.Action
-	21, // 22: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
-	19, // 23: scd.v1.VerifyResponse.shared_ids:type_name -> scd.v1.SharedIds
-	21, // 24: scd.v1.VerifyResponse.derived:type_name -> scd.v1.Verdict
-	20, // 25: scd.v1.SharedIds.ids:type_name -> scd.v1.SharedId
-	24, // 26: scd.v1.SharedId.keys:type_name -> scd.v1.Key
-	24, // 27: scd.v1.Verdict.keys:type_name -> scd.v1.Key
-	2,  // 28: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
-	5,  // 29: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
-	16, // 30: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
-	16, // 31: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
-	17, // 32: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
-	11, // 33: scd.v1.ReplicationService.RunSource:input_type -> scd.v1.RunSourceRequest
-	3,  // 34: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
-	6,  // 35: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
-	6,  // 36: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
-	6,  // 37: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
-	18, // 38: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
-	12, // 39: scd.v1.ReplicationService.RunSource:output_type -> scd.v1.RunSourceResponse
-	34, // [34:40] is the sub-list for method output_type
-	28, // [28:34] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	14, // 2: scd.v1.StatusResponse.statuses:type_name -> scd.v1.ReplicationStatus
+	10, // 3: scd.v1.StatusResponse.sources:type_name -> scd.v1.SourceStatus
+	9,  // 4: scd.v1.StatusResponse.scheduled:type_name -> scd.v1.ScheduledChanges
+	23, // 5: scd.v1.StatusResponse.derived:type_name -> scd.v1.DerivedStatus
+	8,  // 6: scd.v1.StatusResponse.freshness:type_name -> scd.v1.Freshness
+	7,  // 7: scd.v1.StatusResponse.backup:type_name -> scd.v1.BackupStatus
+	1,  // 8: scd.v1.BackupStatus.state:type_name -> scd.v1.State
+	24, // 9: scd.v1.BackupStatus.base_at:type_name -> google.protobuf.Timestamp
+	24, // 10: scd.v1.Freshness.last_batch_at:type_name -> google.protobuf.Timestamp
+	24, // 11: scd.v1.ScheduledChanges.next_due:type_name -> google.protobuf.Timestamp
+	1,  // 12: scd.v1.SourceStatus.state:type_name -> scd.v1.State
+	11, // 13: scd.v1.SourceStatus.last_run:type_name -> scd.v1.SourceRun
+	24, // 14: scd.v1.SourceStatus.next_run_at:type_name -> google.protobuf.Timestamp
+	24, // 15: scd.v1.SourceRun.started_at:type_name -> google.protobuf.Timestamp
+	11, // 16: scd.v1.RunSourceResponse.run:type_name -> scd.v1.SourceRun
+	1,  // 17: scd.v1.ReplicationStatus.state:type_name -> scd.v1.State
+	24, // 18: scd.v1.ReplicationStatus.synced_at:type_name -> google.protobuf.Timestamp
+	24, // 19: scd.v1.ReplicationStatus.retry_at:type_name -> google.protobuf.Timestamp
+	16, // 20: scd.v1.ReplicationStatus.refreshes:type_name -> scd.v1.Refresh
+	15, // 21: scd.v1.ReplicationStatus.hours:type_name -> scd.v1.LagHour
+	24, // 22: scd.v1.LagHour.start:type_name -> google.protobuf.Timestamp
+	24, // 23: scd.v1.Refresh.started_at:type_name -> google.protobuf.Timestamp
+	0,  // 24: scd.v1.Refresh.action:type_name -> scd.v1.Action
+	22, // 25: scd.v1.VerifyResponse.verdicts:type_name -> scd.v1.Verdict
+	20, // 26: scd.v1.VerifyResponse.shared_ids:type_name -> scd.v1.SharedIds
+	22, // 27: scd.v1.VerifyResponse.derived:type_name -> scd.v1.Verdict
+	21, // 28: scd.v1.SharedIds.ids:type_name -> scd.v1.SharedId
+	25, // 29: scd.v1.SharedId.keys:type_name -> scd.v1.Key
+	25, // 30: scd.v1.Verdict.keys:type_name -> scd.v1.Key
+	2,  // 31: scd.v1.ReplicationService.Sync:input_type -> scd.v1.SyncRequest
+	5,  // 32: scd.v1.ReplicationService.Status:input_type -> scd.v1.StatusRequest
+	17, // 33: scd.v1.ReplicationService.Suspend:input_type -> scd.v1.SuspendRequest
+	17, // 34: scd.v1.ReplicationService.Resume:input_type -> scd.v1.SuspendRequest
+	18, // 35: scd.v1.ReplicationService.Verify:input_type -> scd.v1.VerifyRequest
+	12, // 36: scd.v1.ReplicationService.RunSource:input_type -> scd.v1.RunSourceRequest
+	3,  // 37: scd.v1.ReplicationService.Sync:output_type -> scd.v1.SyncResponse
+	6,  // 38: scd.v1.ReplicationService.Status:output_type -> scd.v1.StatusResponse
+	6,  // 39: scd.v1.ReplicationService.Suspend:output_type -> scd.v1.StatusResponse
+	6,  // 40: scd.v1.ReplicationService.Resume:output_type -> scd.v1.StatusResponse
+	19, // 41: scd.v1.ReplicationService.Verify:output_type -> scd.v1.VerifyResponse
+	13, // 42: scd.v1.ReplicationService.RunSource:output_type -> scd.v1.RunSourceResponse
+	37, // [37:43] is the sub-list for method output_type
+	31, // [31:37] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_replication_proto_init() }
@@ -2212,16 +2357,17 @@ func file_scd_v1_replication_proto_init() {
 	file_scd_v1_derived_proto_init()
 	file_scd_v1_value_proto_init()
 	file_scd_v1_replication_proto_msgTypes[3].OneofWrappers = []any{}
-	file_scd_v1_replication_proto_msgTypes[5].OneofWrappers = []any{}
-	file_scd_v1_replication_proto_msgTypes[7].OneofWrappers = []any{}
-	file_scd_v1_replication_proto_msgTypes[11].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[4].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[6].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[8].OneofWrappers = []any{}
+	file_scd_v1_replication_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_scd_v1_replication_proto_rawDesc), len(file_scd_v1_replication_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

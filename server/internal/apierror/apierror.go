@@ -33,6 +33,7 @@ const (
 	Suspended         refusal.Reason = "suspended"
 	NeedsTablesChoice refusal.Reason = "needs_tables_choice"
 	SyncFailed        refusal.Reason = "sync_failed"
+	BackupFailed      refusal.Reason = "backup_failed"
 	RefreshFailed     refusal.Reason = "refresh_failed"
 	SourceFailed      refusal.Reason = "source_failed"
 	RouteNotFound     refusal.Reason = "route_not_found"
@@ -55,7 +56,7 @@ var reasonsByCode = map[codes.Code][]refusal.Reason{
 	codes.AlreadyExists:     {refusal.RequestIDReused},
 	codes.Canceled:          {Cancelled},
 	codes.DeadlineExceeded:  {Deadline, refusal.QueryTimeout},
-	codes.Unavailable:       {Stopping, SyncFailed, DiskFull, StoreFailed, Unavailable},
+	codes.Unavailable:       {Stopping, SyncFailed, BackupFailed, DiskFull, StoreFailed, Unavailable},
 	codes.ResourceExhausted: {Overloaded},
 	codes.Unauthenticated:   {Unauthenticated},
 	codes.PermissionDenied:  {Denied},

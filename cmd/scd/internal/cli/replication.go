@@ -44,13 +44,14 @@ func newSync() *cobra.Command {
 func newStatus() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status [DIMENSION]",
-		Short: "Show how replication, derived dimensions, sources and scheduled changes stand",
+		Short: "Show how replication, derived dimensions, sources, scheduled changes and the backup stand",
 		Long: "Shows each dimension's lag now and over the last day, and with a DIMENSION its latest refreshes.\n" +
 			"The lag is the age of the oldest change that the destination lacks. " +
 			"A topic's lag is the messages not yet applied.\n" +
 			"It shows the time since each dimension's last batch, a log's lag, and a scheduled query's last run.\n" +
 			"For derived dimensions it shows the lag, the moment reflected and the dependency graph.\n" +
-			"It also shows how many scheduled changes are waiting, and when the next falls due.",
+			"It also shows how many scheduled changes are waiting, and when the next falls due.\n" +
+			"Without a DIMENSION it shows how far behind a continuous backup is.",
 		Example: "  scd status\n  scd status customers --refreshes 50",
 	}
 	request := &scdv1.StatusRequest{}

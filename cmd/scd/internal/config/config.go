@@ -39,6 +39,9 @@ type Config struct {
 	EncryptionKeyFile string `yaml:"encryption_key_file"`
 	Scrub             string `yaml:"scrub"`
 	KeepErasedIDs     string `yaml:"keep_erased_ids"`
+	KeepRequestIDs    string `yaml:"keep_request_ids"`
+
+	Backup backupConfig `yaml:"backup"`
 
 	TLS                  server.TLS `yaml:"tls"`
 	Access               string     `yaml:"access"`
@@ -59,8 +62,9 @@ type Config struct {
 	File        string `yaml:"-"` // the config file, if any
 	MemoryBytes int64  `yaml:"-"` // Memory, once StoreOptions has parsed it
 
-	// These too are set by StoreOptions. heapLimit is 0 if GOMEMLIMIT rules.
-	queryBytes, heapLimit int64
+	// These too are set by StoreOptions. heap is nil if GOMEMLIMIT rules.
+	queryBytes int64
+	heap       *heapLimit
 }
 
 // BindStore is for every command that opens a store.
@@ -97,6 +101,13 @@ func (c *Config) Bind(flags *pflag.FlagSet, data string) {
 	flags.StringVar(&c.Scrub, "scrub", "24h", "how `often` to check the whole store in the background, or 0")
 	flags.StringVar(&c.KeepErasedIDs, "keep-erased-ids", "7d",
 		"how `long` the log keeps an erased key's version ids for watchers")
+	flags.StringVar(&c.KeepRequestIDs, "keep-request-ids", "",
+		"how `long` a repeated request_id gets its first answer; the default is for as long as the log")
+	flags.StringVar(&c.Backup.To, "backup-to", "", "keep a continuous backup in this `folder`, or s3:// URL")
+	flags.StringVar(&c.Backup.Lag, "backup-lag", defaultBackupLag, "how `soon` a commit is to be in the backup")
+	flags.StringVar(&c.Backup.Retain, "backup-retain", defaultBackupRetain, "for how `long` any moment can be restored")
+	flags.BoolVar(&c.Backup.RestoreIfEmpty, "restore-if-empty", false,
+		"if the folder has no store, restore the backup's latest moment first")
 	flags.StringVar(&c.QueryMemory, "query-memory", "",
 		"the `size` of the part of --memory that SQL may take; the default is a quarter")
 	flags.StringVar(&c.QueryTimeout, "query-timeout", "1m", "how `long` a query in SQL may run")
@@ -148,7 +159,7 @@ func (c *Config) read() error {
 	paths := []*string{
 		&c.Data, &c.Parquet.Dir, &c.EncryptionKeyFile, &c.Access, &c.TLS.CertFile, &c.TLS.KeyFile, &c.TLS.ClientCAFile,
 	}
-	paths = append(paths, c.Iceberg.Paths()...)
+	paths = append(append(paths, c.Iceberg.Paths()...), c.Backup.paths()...)
 	if c.Snowflake != nil {
 		paths = append(paths, c.Snowflake.Paths()...)
 	}

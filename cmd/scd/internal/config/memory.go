@@ -9,11 +9,9 @@ import (
 	"os"
 	"runtime/debug"
 	"sync"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store/badgerstore"
 	"github.com/scd/scd/internal/keys"
 	"github.com/scd/scd/query"
@@ -41,8 +39,11 @@ func (c *Config) applyMemoryBudget() (badgerstore.Options, error) {
 	sized := min(c.MemoryBytes, (c.MemoryBytes-c.queryBytes)*4/3)
 	options := badgerstore.Options{CacheBytes: int(sized / 4), HeapBytes: int(sized / 3)}
 	if os.Getenv("GOMEMLIMIT") == "" {
-		c.heapLimit = c.MemoryBytes - sized/10 - int64(options.CacheBytes)
-		debug.SetMemoryLimit(c.heapLimit)
+		most := c.MemoryBytes - sized/10 - int64(options.CacheBytes)
+		// Below what the store's buffers hold, the collector would run all the time and free nothing.
+		c.heap = &heapLimit{most: most, least: min(most-c.queryBytes, int64(options.HeapBytes))}
+		options.OnIndexBytes = c.heap.user(most)
+		debug.SetMemoryLimit(most)
 	}
 	CollectRarely() // while there is room
 	return options, nil
@@ -63,26 +64,23 @@ func (c *Config) parseQueryMemory() (int64, error) {
 // QueryOptions follows StoreOptions. It returns the options of two child processes: one for queries, and one for
 // derived dimensions. What they take comes off the garbage collector's limit.
 func (c *Config) QueryOptions(scratch string, store badgerstore.Options) (queries, views query.Options, err error) {
-	timeout, err := schema.ParseDuration("query_timeout", cmp.Or(c.QueryTimeout, "1m"))
+	timeout, err := Duration("query_timeout", cmp.Or(c.QueryTimeout, "1m"))
 	if err == nil && timeout == 0 {
 		err = errors.New("query_timeout must be above zero")
 	}
 	queries = query.Options{
-		MemoryBytes: c.queryBytes, Timeout: time.Duration(min(timeout, math.MaxInt64/1000)) * time.Microsecond,
-		Scratch: scratch, Log: store.Log,
+		MemoryBytes: c.queryBytes, Timeout: timeout, Scratch: scratch, Log: store.Log,
 		// DuckDB cannot encrypt its files in this build. And an erasure cannot wait for the files of other servers.
 		Spill: store.Secret == nil && c.Store == "",
 	}
 	views = queries
-	if c.heapLimit > 0 {
-		// Below what the store's buffers hold, the collector would run all the time and free nothing.
-		heap := &heapLimit{most: c.heapLimit, least: min(c.heapLimit-c.queryBytes, int64(store.HeapBytes))}
-		queries.OnMemory, views.OnMemory = heap.child(c.queryBytes), heap.child(c.queryBytes)
+	if c.heap != nil {
+		queries.OnMemory, views.OnMemory = c.heap.user(c.queryBytes), c.heap.user(c.queryBytes)
 	}
 	return queries, views, err
 }
 
-// A heapLimit keeps the garbage collector's limit at what the child processes leave.
+// A heapLimit keeps the garbage collector's limit at what the child processes and the store's indexes leave.
 type heapLimit struct {
 	most, least int64
 
@@ -90,8 +88,8 @@ type heapLimit struct {
 	taken int64
 }
 
-// child returns the OnMemory of one more child.
-func (h *heapLimit) child(limit int64) func(bytes int64) {
+// user returns the function by which one more user of memory says what it takes, up to a limit.
+func (h *heapLimit) user(limit int64) func(bytes int64) {
 	const step = 8 << 20 // setting the limit stops the world
 	var own int64
 	return func(bytes int64) {

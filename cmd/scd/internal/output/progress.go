@@ -20,11 +20,13 @@ type Monitor struct {
 	drawn    bool
 }
 
-// NewMonitor has r report its warnings and progress to w.
+// NewMonitor writes to w. It has r, unless that is nil, report its warnings and progress.
 func NewMonitor(w io.Writer, r *ingest.ReadOptions) *Monitor {
 	m := &Monitor{w: w, terminal: IsTerminal(w), next: time.Now().Add(time.Second)}
-	r.Progress = m.progress
-	r.Warn = func(text string) { fmt.Fprintln(m, "warning: "+text) }
+	if r != nil {
+		r.Progress = func(doing string, rows, of int) { m.Progress(doing, "rows", rows, of) }
+		r.Warn = func(text string) { fmt.Fprintln(m, "warning: "+text) }
+	}
 	return m
 }
 
@@ -34,13 +36,14 @@ func IsTerminal(w io.Writer) bool {
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
-func (m *Monitor) progress(doing string, rows, of int) {
+// Progress shows that so many things are done, of a total that is 0 if it is not known.
+func (m *Monitor) Progress(doing, things string, done, of int) {
 	if time.Now().Before(m.next) {
 		return
 	}
-	text := fmt.Sprintf("%s: %s rows", doing, humanize.Comma(int64(rows)))
+	text := fmt.Sprintf("%s: %s %s", doing, humanize.Comma(int64(done)), things)
 	if of > 0 {
-		text += fmt.Sprintf(" of %s (%d%%)", humanize.Comma(int64(of)), 100*rows/of)
+		text += fmt.Sprintf(" of %s (%d%%)", humanize.Comma(int64(of)), 100*done/of)
 	}
 	if m.terminal {
 		m.Clear()

@@ -22,7 +22,7 @@ const noDestination = "nothing is replicated: the server has no dimension, or no
 func Status(answer *scdv1.StatusResponse, withRefreshes bool) string {
 	statuses := answer.GetStatuses()
 	rest := freshness(answer.GetFreshness()) + derived(answer.GetDerived(), withRefreshes) +
-		sources(answer.GetSources()) + scheduled(answer.GetScheduled())
+		sources(answer.GetSources()) + scheduled(answer.GetScheduled()) + backup(answer.GetBackup())
 	if len(statuses) == 0 && len(answer.GetSources()) > 0 { // a server may have sources, and need no destination
 		return strings.TrimPrefix(rest, "\n")
 	} else if len(statuses) == 0 {

@@ -57,24 +57,32 @@ func Restore(ctx context.Context, c *config.Config, file *io.SectionReader, secr
 			return r.Restore(ctx, s)
 		})
 	}
-	draft := c.StoreDir() + ".restoring"
-	if err := os.MkdirAll(draft, 0o700); err != nil {
+	options.Identity = r.Identity
+	return inDraft(c, func(draft string) error {
+		s, err := badgerstore.Open(draft, options)
+		if err != nil {
+			return err
+		}
+		return errors.Join(r.Restore(ctx, s), s.Close())
+	})
+}
+
+// inDraft has build make a store in an empty folder, and then moves that into place.
+func inDraft(c *config.Config, build func(draft string) error) error {
+	work := c.StoreDir() + ".restoring"
+	if err := os.MkdirAll(work, 0o700); err != nil {
 		return err
 	}
 	// An interrupted restore leaves its draft behind. A restore that still runs holds the lock.
-	unlock, err := badgerstore.Lock(draft)
+	unlock, err := badgerstore.Lock(work)
 	if err != nil {
 		return fmt.Errorf("%s: %w", c.Data, err)
-	} else if err := errors.Join(unlock(), os.RemoveAll(draft)); err != nil {
-		return err
 	}
-	defer os.RemoveAll(draft)
-	options.Identity = r.Identity
-	s, err := badgerstore.Open(draft, options)
-	if err != nil {
+	defer func() { _, _ = unlock(), os.RemoveAll(work) }()
+	draft := filepath.Join(work, "draft")
+	if err := cmp.Or(os.RemoveAll(draft), os.Mkdir(draft, 0o700)); err != nil {
 		return err
-	}
-	if err := errors.Join(r.Restore(ctx, s), s.Close()); err != nil {
+	} else if err := build(draft); err != nil {
 		return err
 	}
 	_ = os.Remove(c.StoreDir()) // only if it is empty

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
+
 	"net"
 	"os"
 	"runtime"
@@ -20,7 +20,7 @@ import (
 	"github.com/scd/scd/cmd/scd/internal/config"
 	"github.com/scd/scd/derive"
 	"github.com/scd/scd/engine"
-	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/internal/backup/continuous"
 	"github.com/scd/scd/internal/ingest/source"
 	"github.com/scd/scd/query"
 	"github.com/scd/scd/replicate"
@@ -40,6 +40,7 @@ type Service struct {
 	replicator *replicate.Replicator
 	deriver    *derive.Deriver
 	sources    *source.Runner
+	backup     *continuous.Shipper // nil if there is no continuous backup
 	api        *server.Server
 	GRPC, HTTP net.Listener
 	// Postgres is nil unless that protocol is on.
@@ -52,11 +53,11 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 		return errors.New("the data folder is not set")
 	}
 	options, err := c.StoreOptions(logs)
-	scrub, badScrub := schema.ParseDuration("scrub", cmp.Or(c.Scrub, "0s"))
+	scrub, badScrub := config.Duration("scrub", cmp.Or(c.Scrub, "0s"))
 	if err != nil || (badScrub != nil && c.Scrub != "0") {
 		return cmp.Or(err, badScrub)
 	}
-	options.Scrub = time.Duration(min(scrub, math.MaxInt64/1000)) * time.Microsecond
+	options.Scrub = scrub
 	s := Service{log: options.Log}
 	leaveThreadsForReaders()
 	scratch, release, err := claimScratch(c)
@@ -95,6 +96,9 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 		addresses = append(addresses, "postgres", s.Postgres.Addr().String())
 	}
 
+	if err := s.prepareBackup(ctx, c, &options); err != nil {
+		return err
+	}
 	store, err := openStore(ctx, c, options)
 	if err != nil {
 		return err
@@ -108,16 +112,20 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 	if err != nil {
 		return err
 	}
+	if s.backup != nil {
+		s.backup.Start(ctx, store.(continuous.Source), s.engine)
+		defer s.stopBackup(ctx)
+	}
 	defer s.engine.Close()
 	s.replicator, err = replicate.New(ctx, s.engine, s.log, targets...)
 	if err != nil {
 		return err
 	}
 	s.replicator.LearnErasures(ctx)
-	defer s.startDeriver(ctx, views)()
+	defer s.startDeriver(ctx, derive.Options{Query: views, DestinationLag: s.replicator.TargetLag})()
 	s.sources = source.NewRunner(s.engine, feeds)
 	api := server.Options{
-		Log: s.log, Sources: s.sources, TLS: c.TLS, AccessFile: c.Access,
+		Log: s.log, Sources: s.sources, Backup: s.backup, TLS: c.TLS, AccessFile: c.Access,
 		Hosts:  strings.Fields(strings.ReplaceAll(c.AllowHosts, ",", " ")),
 		Secret: options.Secret, MemoryBytes: c.MemoryBytes, Pprof: c.Pprof, Query: queries, Postgres: s.Postgres,
 	}
@@ -155,8 +163,9 @@ func leaveThreadsForReaders() {
 
 // startDeriver returns once the derived dimensions have followed the erasures that they missed. Refreshes go on after
 // ctx has ended, since the requests in flight may wait for them.
-func (s *Service) startDeriver(ctx context.Context, views query.Options) (stop func()) {
-	s.deriver = derive.New(s.engine, derive.Options{Query: views, DestinationLag: s.replicator.TargetLag, Log: s.log})
+func (s *Service) startDeriver(ctx context.Context, options derive.Options) (stop func()) {
+	options.Log = s.log
+	s.deriver = derive.New(s.engine, options)
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var wg sync.WaitGroup
 	wg.Go(func() { s.deriver.Run(running) })

@@ -1,11 +1,12 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math"
+
 	"os"
 	"path/filepath"
 	"time"
@@ -14,23 +15,29 @@ import (
 
 	"github.com/scd/scd/cmd/scd/internal/config"
 	"github.com/scd/scd/engine"
-	"github.com/scd/scd/engine/schema"
+
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/engine/store/badgerstore"
 	"github.com/scd/scd/engine/store/mongostore"
 )
 
 func openEngine(ctx context.Context, c *config.Config, s store.Store, options engine.Options) (*engine.Engine, error) {
-	if c.KeepErasedIDs != "" {
-		keep, err := schema.ParseDuration("keep_erased_ids", c.KeepErasedIDs)
-		if err != nil {
-			return nil, err
-		} else if keep < 1e6 {
-			return nil, fmt.Errorf("keep_erased_ids: %s is under a second, which is too short for any watch", c.KeepErasedIDs)
-		}
-		options.KeepErasedIDs = time.Duration(min(keep, math.MaxInt64/1000)) * time.Microsecond
+	var badErased, badRequests error
+	options.KeepErasedIDs, badErased = lifetime("keep_erased_ids", c.KeepErasedIDs, "watch")
+	options.KeepRequestIDs, badRequests = lifetime("keep_request_ids", c.KeepRequestIDs, "retry")
+	if err := cmp.Or(badErased, badRequests); err != nil {
+		return nil, err
 	}
 	return engine.Open(ctx, s, options)
+}
+
+// lifetime returns 0 for a setting that is empty.
+func lifetime(name, text, purpose string) (time.Duration, error) {
+	keep, err := config.Duration(name, cmp.Or(text, "0s"))
+	if err == nil && text != "" && keep < time.Second {
+		err = fmt.Errorf("%s: %s is under a second, which is too short for any %s", name, text, purpose)
+	}
+	return keep, err
 }
 
 func openStore(ctx context.Context, c *config.Config, o badgerstore.Options) (store.Store, error) {
