@@ -54,9 +54,11 @@ type Options struct {
 	Secret []byte
 	// MemoryBytes is the process's budget, of which requests get a share. The default is 2 GiB.
 	MemoryBytes int64
-	Traces      trace.TracerProvider
-	Pprof       bool
-	Query       query.Options
+	// MakeRoom, if not nil, frees what it can of so much memory before a heavy write.
+	MakeRoom func(ctx context.Context, bytes int64)
+	Traces   trace.TracerProvider
+	Pprof    bool
+	Query    query.Options
 	// Postgres, if not nil, is where Serve answers the PostgreSQL protocol.
 	Postgres net.Listener
 
@@ -93,6 +95,7 @@ func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options
 		admission: admission.New(cmp.Or(o.limits, admission.DefaultLimits), cmp.Or(o.MemoryBytes, 2<<30)),
 		health:    health.NewServer(), metrics: newCallMetrics(), queries: query.New(e, o.Query),
 	}
+	s.admission.Writes.MakeRoom = o.MakeRoom
 	s.tls, err = o.TLS.config(s.log)
 	if err == nil && o.AccessFile != "" {
 		s.auth, err = auth.Load(o.AccessFile, s.log)

@@ -97,6 +97,7 @@ func (s *dimensionService) Upsert(ctx context.Context, r *scdv1.UpsertRequest) (
 	if err != nil {
 		return nil, err
 	}
+	r.Changes, r.Table = nil, nil // which are a third of a large request's memory
 	answer, err := s.commit(ctx, r.GetDimension(), &engine.Batch{
 		Labels: labelsOf(r), Columns: r.GetColumns(), Changes: changes, AddColumns: added,
 		SkipInvalid: r.GetSkipInvalid(), DryRun: r.GetDryRun(), Source: sourceOf(r.GetReplay()),

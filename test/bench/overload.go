@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -17,7 +18,7 @@ import (
 )
 
 // overload sends far more at once than a small memory budget holds, over each protocol. The store's memtables and
-// cache are full by then, and it keeps a backup.
+// cache are full by then, and it keeps a backup. The clients try again until a dozen requests have passed.
 func overload() {
 	const budget = 512 << 20
 	changes := newWorkload(0, false).rows(0, scaled(60_000))
@@ -52,13 +53,19 @@ func overload() {
 		w := newWorkload(scaled(1_000_000), false)
 		ingestFrom(s, 4, w.rows(0, w.keys))
 		var accepted atomic.Int64
-		measure(100, 200, func(int, int) {
-			if send(s) {
-				accepted.Add(1)
-			}
+		took := seconds(func() {
+			measure(100, 100, func(int, int) {
+				for try := 0; try < 600 && accepted.Load() < 12; try++ {
+					if send(s) {
+						accepted.Add(1)
+					} else {
+						time.Sleep(time.Second)
+					}
+				}
+			})
 		})
 		s.end(syscall.SIGKILL)
-		note(measured, "overload_"+name+"_accepted_of_200", float64(accepted.Load()))
+		note(measured, "overload_"+name+"_accepted_per_s", float64(accepted.Load())/took)
 		note(targets, "overload_"+name+"_peak_of_budget", s.peak/budget)
 	}
 }

@@ -131,11 +131,7 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 	if s.onCommit != nil {
 		entry = appendStamp(entry, recordedAt)
 	}
-	// A record's first write in a memtable is whole. A restart then reads nothing from Badger, and a flush that a crash
-	// cut short does no harm.
-	for i, w := range writes {
-		entry = store.AppendPatch(entry, w, !pending[i])
-	}
+	entry, differences := s.appendPatches(entry, writes, pending)
 	if len(entry) <= s.limits.transactionBytes {
 		s.buffer = entry
 	}
@@ -144,11 +140,7 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 	}
 	// Views cannot see ts yet, so a large commit fills the memtable while the disk syncs.
 	var adding sync.WaitGroup
-	fed := store.Entry{From: from, To: store.Position{Commit: ts, Digest: d}, RecordedAt: recordedAt}
 	add := func() {
-		if s.onCommit != nil {
-			fed.Patches = differencesOf(writes, &s.feedBuffer)
-		}
 		s.active.file = s.journal.first
 		s.active.add(ts, writes)
 		s.active.compact(ts, s.limits.memtableBytes)
@@ -176,7 +168,8 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 	oldest := s.oldestView()
 	s.mu.Unlock()
 	if s.onCommit != nil {
-		s.onCommit(fed)
+		to := store.Position{Commit: ts, Digest: d}
+		s.onCommit(store.Entry{From: from, To: to, RecordedAt: recordedAt, Patches: differences})
 	}
 	s.active.arena.release(oldest)
 	s.countFreed(writes)

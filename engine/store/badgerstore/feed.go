@@ -29,16 +29,35 @@ func cutStamp(patches string) (recordedAt int64, rest string) {
 	return 0, patches
 }
 
-// differencesOf returns patches that are never whole, as those of the journal often are.
-func differencesOf(writes []*store.Write, buffer *[]byte) string {
-	b := (*buffer)[:0]
-	for _, w := range writes {
-		b = store.AppendPatch(b, w, false)
+// patchOverhead is about what a patch takes beside its name and its value.
+const patchOverhead = 24
+
+// appendPatches appends the writes to a journal's entry. A record's first write in a memtable is whole there: a restart
+// then reads nothing from Badger, and a flush that a crash cut short does no harm. For OnCommit, it also returns patches
+// that are all differences.
+func (s *Store) appendPatches(entry []byte, writes []*store.Write, inMemtable []bool) (_ []byte, differences string) {
+	fed, size := s.feedBuffer[:0], 0
+	for i, w := range writes {
+		if !inMemtable[i] {
+			size += len(w.Name) + len(w.Value) + patchOverhead
+		}
 	}
-	if len(b) <= fillBytes {
-		*buffer = b
+	entry = slices.Grow(entry, size)
+	for i, w := range writes {
+		start := len(entry)
+		entry = store.AppendPatch(entry, w, !inMemtable[i])
+		switch {
+		case s.onCommit == nil:
+		case inMemtable[i] || w.Was == "":
+			fed = append(fed, entry[start:]...)
+		default:
+			fed = store.AppendPatch(fed, w, false)
+		}
 	}
-	return string(b)
+	if len(fed) <= s.limits.transactionBytes {
+		s.feedBuffer = fed
+	}
+	return entry, string(fed)
 }
 
 // ReadFrom visits the records in order of space and name, from a place on, until visit returns false. It returns the

@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
+
 	"time"
 
-	"github.com/dgraph-io/badger/v4"
 	"github.com/dustin/go-humanize"
 
 	"github.com/scd/scd/engine/store"
@@ -98,8 +97,7 @@ func (s *Store) cutBallast(size int64) {
 }
 
 func (s *Store) busy() bool {
-	return time.Since(time.UnixMicro(s.wrote.Load())) < busyFor ||
-		slices.ContainsFunc(s.db.Levels(), func(l badger.LevelInfo) bool { return l.Adjusted >= 1 })
+	return time.Since(time.UnixMicro(s.wrote.Load())) < busyFor || s.isCompactionDue()
 }
 
 func (s *Store) makeRoomToOpen() error {

@@ -185,6 +185,8 @@ func TestNoServerDamagesAnothersBackup(t *testing.T) {
 			r.ship(5)
 		}
 	}
+	must(t, restored.stop())
+	first.ship(1)
 	_, err := first.read(Choice{})
 	refused(t, err, "two servers have backed up here at the same time: choose --chain")
 	await(t, "the first has noticed", func() bool { return first.shipper.Status().Advice != "" })

@@ -175,28 +175,58 @@ func (im *Image) addPatches(e *store.Entry) error {
 }
 
 // Records yields the records in order of space and name. They are known to be right only once it has ended without an
-// error.
+// error. The merge runs beside the caller.
 func (im *Image) Records(ctx context.Context) iter.Seq2[store.Write, error] {
 	return func(yield func(store.Write, error) bool) {
-		var found store.Digest
-		err := im.merge(ctx, func(w store.Write) bool {
-			found.Replace(w.Space, w.Name, "", w.Value)
-			if found.Count%4096 == 0 {
-				im.Progress("merging", "records", int(found.Count), int(im.End.Digest.Count))
-				if ctx.Err() != nil {
-					yield(store.Write{}, ctx.Err())
-					return false
+		pages := make(chan []store.Write, 2)
+		merging := start(ctx, func(ctx context.Context) (struct{}, error) {
+			defer close(pages)
+			return struct{}{}, im.mergeInPages(ctx, pages)
+		})
+		defer merging.stop()
+		count := 0
+		for page := range pages {
+			for _, w := range page {
+				if !yield(w, nil) {
+					return
 				}
 			}
-			return yield(w, nil)
-		})
-		if errors.Is(err, errStopped) {
-			return
-		} else if errors.Is(err, store.ErrDamaged) || (err == nil && found != im.End.Digest) {
-			err = im.backup.target.damage(im.chain.id.folder(), "has a base and commits that do not add up")
+			count += len(page)
+			im.Progress("merging", "records", count, int(im.End.Digest.Count))
 		}
-		if err != nil {
-			yield(store.Write{}, im.backup.withLastMoment(err, im.chain, time.Time{}))
+		<-merging.done
+		if merging.err != nil {
+			yield(store.Write{}, im.backup.withLastMoment(merging.err, im.chain, time.Time{}))
 		}
 	}
+}
+
+func (im *Image) mergeInPages(ctx context.Context, pages chan<- []store.Write) error {
+	const pageBytes = 256 << 10
+	var found store.Digest
+	var page []store.Write
+	size := 0
+	send := func() error {
+		select {
+		case pages <- page:
+			page, size = make([]store.Write, 0, len(page)), 0
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	err := im.merge(ctx, func(w store.Write) error {
+		found.Replace(w.Space, w.Name, "", w.Value)
+		page, size = append(page, w), size+len(w.Name)+len(w.Value)
+		if size < pageBytes {
+			return nil
+		}
+		return send()
+	})
+	if errors.Is(err, store.ErrDamaged) || (err == nil && found != im.End.Digest) {
+		return im.backup.target.damage(im.chain.id.folder(), "has a base and commits that do not add up")
+	} else if err != nil {
+		return err
+	}
+	return send()
 }

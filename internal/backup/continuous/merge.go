@@ -10,8 +10,6 @@ import (
 	"github.com/scd/scd/internal/wire"
 )
 
-var errStopped = errors.New("the records are no longer wanted")
-
 // A baseReader reads the records of a base in order.
 type baseReader struct {
 	nextPart func() (*object, error, bool)
@@ -41,7 +39,7 @@ func (r *baseReader) advance() error {
 // last part covers the rest. So a record that the base lacks was absent as of the part with the next record.
 type merger struct {
 	base  baseReader
-	visit func(store.Write) bool
+	visit func(store.Write) error
 	until uint64 // the last commit that counts
 	// The record that is being patched, its sort key, and the commit up to which its patches are in the base.
 	record store.Write
@@ -49,7 +47,7 @@ type merger struct {
 	since  uint64
 }
 
-func (im *Image) merge(ctx context.Context, visit func(store.Write) bool) error {
+func (im *Image) merge(ctx context.Context, visit func(store.Write) error) error {
 	c := im.chain
 	parts := c.parts
 	parts.last = c.Segment.Base.Parts
@@ -75,12 +73,14 @@ func (im *Image) merge(ctx context.Context, visit func(store.Write) bool) error 
 
 // moveTo passes on the records before a sort key, or all that are left if it is empty.
 func (m *merger) moveTo(key string) error {
-	if m.record.Value != "" && !m.visit(m.record) {
-		return errStopped
+	if m.record.Value != "" {
+		if err := m.visit(m.record); err != nil {
+			return err
+		}
 	}
 	for len(m.base.key) > 0 && (key == "" || string(m.base.key) < key) {
-		if !m.visit(m.base.record) {
-			return errStopped
+		if err := m.visit(m.base.record); err != nil {
+			return err
 		} else if err := m.base.advance(); err != nil {
 			return err
 		}

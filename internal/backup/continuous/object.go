@@ -9,18 +9,18 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
-	"math"
-	"sync"
+	"slices"
 	"time"
 
-	"github.com/klauspost/compress/zstd"
+	"github.com/klauspost/compress/s2"
 
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/internal/keys"
 )
 
 // An object is a header on one line of JSON, a body, and a SHA-256 of the object's name and both. The body is
-// Zstandard, and then perhaps encrypted. Encryption binds it to the name and the header.
+// compressed, and then perhaps encrypted. Encryption binds it to the name and the header. The compression is S2,
+// because Zstandard would take a twelfth of the processor time of ingest.
 //
 // The header holds no key and no value. So a backup can be listed, and can expire, without its secret.
 type header struct {
@@ -73,19 +73,6 @@ type parent struct {
 func (s *segment) isComplete() bool   { return s.Base.Parts > 0 }
 func (s *segment) isRestorable() bool { return !s.Since.IsZero() }
 
-var (
-	// One encoder is for the segments, and one for the base.
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		e, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(2),
-			zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false), zstd.WithZeroFrames(true))
-		return e
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		d, _ := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(math.MaxInt32))
-		return d
-	})
-)
-
 const boxPurpose = "continuous backup"
 
 func checksum(name string, content []byte) []byte {
@@ -100,7 +87,9 @@ func (t Target) encode(name string, h header, body []byte) []byte {
 	b, _ := json.Marshal(h) // only a time past the year 9999 fails
 	b = append(b, '\n')
 	line := len(b)
-	b = keys.NewBox(t.Secret, boxPurpose).Seal(compressor().EncodeAll(body, b), line, checksum(name, b))
+	b = slices.Grow(b, s2.MaxEncodedLen(len(body))+sha256.Size)
+	b = b[:line+len(s2.Encode(b[line:cap(b)], body))]
+	b = keys.NewBox(t.Secret, boxPurpose).Seal(b, line, checksum(name, b[:line]))
 	return append(b, checksum(name, b)...)
 }
 
@@ -173,7 +162,7 @@ func (t Target) open(ctx context.Context, name string, key keys.Fingerprint) (*o
 		box = keys.NewBox(t.Secret, boxPurpose)
 	}
 	compressed, badKey := box.Open(string(o.rest), checksum(name, o.line))
-	body, badFrame := decompressor().DecodeAll([]byte(compressed), nil)
+	body, badFrame := s2.Decode(nil, []byte(compressed))
 	if badKey != nil || badFrame != nil || (o.Key != key && key != anyKey) {
 		return nil, t.damage(name, "is altered")
 	}

@@ -24,6 +24,8 @@ type Budget struct {
 	memory int64
 	// queue is how long a claim may wait.
 	queue time.Duration
+	// MakeRoom, if not nil, is called before a heavy request is worked on, with the weight of all that are.
+	MakeRoom func(ctx context.Context, weight int64)
 
 	mu     sync.Mutex
 	weight pool
@@ -72,20 +74,32 @@ func (b *Budget) Acquire(ctx context.Context, dimension string, weight int64, by
 		budget: b, dimension: dimension, granted: make(chan struct{}),
 		weight: min(weight, b.weight.share()), huge: weight > b.weight.size,
 	}
-	if b.join(c) {
-		return c, nil
+	if !b.join(c) && !b.await(ctx, c, bytes) {
+		c.Release()
+		return nil, cmp.Or(ctx.Err(), ErrBusy)
 	}
-	if b.takeBytes(dimension, bytes) {
-		defer b.freeBytes(dimension, bytes)
-		select {
-		case <-c.granted:
-			return c, nil
-		case <-ctx.Done():
-		case <-time.After(b.queue):
-		}
+	if b.MakeRoom != nil && weight >= b.memory/heavyShare {
+		b.MakeRoom(ctx, weight-c.weight+int64(b.UsedRatio()*float64(b.weight.size)))
 	}
-	c.Release()
-	return nil, cmp.Or(ctx.Err(), ErrBusy)
+	return c, nil
+}
+
+// A request is heavy from this part of the server's memory on.
+const heavyShare = 32
+
+// await reports whether a claim is granted in time.
+func (b *Budget) await(ctx context.Context, c *Claim, bytes int) bool {
+	if !b.takeBytes(c.dimension, bytes) {
+		return false
+	}
+	defer b.freeBytes(c.dimension, bytes)
+	select {
+	case <-c.granted:
+		return true
+	case <-ctx.Done():
+	case <-time.After(b.queue):
+	}
+	return false
 }
 
 // join queues a claim, and reports whether it has been granted at once.

@@ -131,7 +131,7 @@ func restoreFrom(
 }
 
 func readOptions(c *config.Config, scratch string, p Progress) continuous.ReadOptions {
-	return continuous.ReadOptions{Scratch: scratch, SortBytes: int(c.MemoryBytes / 8), Progress: p}
+	return continuous.ReadOptions{Scratch: scratch, SortBytes: int(c.MemoryBytes / 32), Progress: p}
 }
 
 // repeatErasures leaves no trace of a key that was erased later, nor of what was derived from it.

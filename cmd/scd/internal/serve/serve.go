@@ -128,6 +128,7 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 		Log: s.log, Sources: s.sources, Backup: s.backup, TLS: c.TLS, AccessFile: c.Access,
 		Hosts:  strings.Fields(strings.ReplaceAll(c.AllowHosts, ",", " ")),
 		Secret: options.Secret, MemoryBytes: c.MemoryBytes, Pprof: c.Pprof, Query: queries, Postgres: s.Postgres,
+		MakeRoom: roomMaker(store),
 	}
 	if traces, err := newTracerProvider(ctx, c, s.log); err != nil {
 		return err
