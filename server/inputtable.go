@@ -20,11 +20,12 @@ var errTableAndList = badTable("the request also lists rows one by one: send onl
 
 // orInTable returns the changes that a request lists, or else those in its table.
 func orInTable(listed []change.Change, t *scdv1.InputTable, columns []string) ([]change.Change, error) {
-	if t == nil {
+	switch {
+	case t == nil:
 		return listed, nil
-	} else if len(listed) > 0 {
+	case len(listed) > 0:
 		return nil, errTableAndList
-	} else if len(t.GetValues()) != len(columns) && t.GetCount() > 0 {
+	case len(t.GetValues()) != len(columns) && t.GetCount() > 0:
 		return nil, badTable("there are %d vectors for %d columns", len(t.GetValues()), len(columns))
 	}
 	vectors, err := vectorsOf(t)

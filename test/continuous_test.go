@@ -107,11 +107,11 @@ func TestSlowALostMachineComesBackFromItsBackup(t *testing.T) {
 	}
 }
 
-// putText writes one row, and returns the time at which that was recorded.
-func (p *process) putText(dimension, id, text string) string {
+// putText writes one row of d, and returns the time at which that was recorded.
+func (p *process) putText(id, text string) string {
 	p.t.Helper()
 	receipt, err := p.Upsert(p.t.Context(), &scdv1.UpsertRequest{
-		Dimension: dimension, Columns: []string{"id", "text"},
+		Dimension: "d", Columns: []string{"id", "text"},
 		Changes: []*scdv1.Change{{Time: timestamppb.New(time.Unix(1e9, 0)), Values: texts(id, text)}},
 	})
 	must(p.t, err)
@@ -133,11 +133,11 @@ func TestSlowAnErasedKeyComesBackFromNoRestore(t *testing.T) {
 	p.awaitBackupOf(time.Now())
 	early, late, kept := rand.Text(), rand.Text(), rand.Text()
 	p.defineAs("d", "id", "text")
-	p.putText("d", early, early)
-	p.putText("d", late, late)
+	p.putText(early, early)
+	p.putText(late, late)
 	p.derive("names", "manual", "SELECT text AS id FROM d")
-	moment := p.putText("d", kept, kept)
-	p.putText("d", "after", "the moment")
+	moment := p.putText(kept, kept)
+	p.putText("after", "the moment")
 
 	isDown.Store(true)
 	refused(t, "the backup has not recorded that, so repeat the erasure", "erase", "d", early, "--server", p.grpc)
@@ -160,7 +160,7 @@ func TestSlowAnErasedKeyComesBackFromNoRestore(t *testing.T) {
 		t.Error("an erased key is in", found)
 	}
 	p = start(t, "serve", "--data", data)
-	p.putText("d", early, "a replay")
+	p.putText(early, "a replay")
 	if versions := p.history(); len(versions) != 1 || versions[0].GetValues()[0].GetString_() != kept {
 		t.Error(versions)
 	}
@@ -188,8 +188,8 @@ func TestAContinuousBackupByTheCommandLine(t *testing.T) {
 	p := start(t, "serve", "--data", data, "--backup-to", target, "--backup-lag", "1h", "--encryption-key-file", key)
 	p.awaitBackupOf(time.Now())
 	p.define("id", "text")
-	moment := p.putText("d", "1", "first")
-	p.putText("d", "2", "second")
+	moment := p.putText("1", "first")
+	p.putText("2", "second")
 	must(t, p.end(syscall.SIGTERM)) // which ships them, whatever the lag
 
 	refused(t, "add --restore-if-empty", "serve", "--data", t.TempDir(), "--backup-to", target,

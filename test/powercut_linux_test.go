@@ -46,7 +46,8 @@ func newDisk(t *testing.T) *disk {
 }
 
 func (d *disk) mount() ([]byte, error) {
-	return exec.CommandContext(d.t.Context(), "mount", "-o", "loop,commit=600,noinit_itable", d.image, d.dir).CombinedOutput()
+	const options = "loop,commit=600,noinit_itable"
+	return exec.CommandContext(d.t.Context(), "mount", "-o", options, d.image, d.dir).CombinedOutput()
 }
 
 // cut has ext4 stop at once, with neither its data nor its journal written. The kernel's own tests cut power this way.
@@ -116,8 +117,9 @@ const snapshotRows = 3000
 func (s *cutSite) serveAndCheck() *process {
 	t, config := s.t, filepath.Join(s.t.TempDir(), "scd.yaml")
 	policy := "target_lag: 100ms, dimensions: {bulk: {target_lag: manual}}"
-	must(t, os.WriteFile(config, fmt.Appendf(nil, "data: %[1]s/data\nmemory: 256MiB\nbackup: {to: %[1]s/backup, lag: 100ms}\n"+
-		"parquet: {dir: %[1]s/parquet, %[2]s}\niceberg: {warehouse: %[1]s/lake, %[2]s}\n", s.dir, policy), 0o600))
+	must(t, os.WriteFile(config, fmt.Appendf(nil,
+		"data: %[1]s/data\nmemory: 256MiB\nbackup: {to: %[1]s/backup, lag: 100ms}\n"+
+			"parquet: {dir: %[1]s/parquet, %[2]s}\niceberg: {warehouse: %[1]s/lake, %[2]s}\n", s.dir, policy), 0o600))
 	if s.erasure > 0 {
 		for _, folder := range []string{"data", "parquet", "lake"} {
 			if found := filetest.Holding(t, filepath.Join(s.dir, folder), s.erasedKey(s.erasure)); len(found) > 0 {
@@ -160,8 +162,8 @@ func (s *cutSite) serveAndCheck() *process {
 
 func (s *cutSite) erasedKey(n int64) string { return fmt.Sprint(s.marker, "-", n, "-") }
 
-// workAndCut returns the server's stacks if it is to quit first, which shows what the cut has met. Otherwise the cut may
-// also come in the middle of a system call.
+// workAndCut returns the server's stacks if it is to quit first, which shows what the cut has met. Otherwise the cut
+// may also come in the middle of a system call.
 func (s *cutSite) workAndCut(after time.Duration, quitsFirst bool) (stacks string) {
 	p, ctx := s.serveAndCheck(), s.t.Context()
 	var wg sync.WaitGroup
@@ -188,7 +190,8 @@ func (s *cutSite) workAndCut(after time.Duration, quitsFirst bool) (stacks strin
 		return err
 	})
 	repeat(&erasure, func(n int64) error {
-		upsert, erase := &scdv1.UpsertRequest{Dimension: "erasures", Columns: columns}, &scdv1.EraseRequest{Dimension: "erasures"}
+		upsert := &scdv1.UpsertRequest{Dimension: "erasures", Columns: columns}
+		erase := &scdv1.EraseRequest{Dimension: "erasures"}
 		for i := range []int{1, 100}[n%2] { // many keys take a flush and a compaction
 			key := fmt.Sprint(s.erasedKey(n), i)
 			upsert.Changes = append(upsert.Changes, &scdv1.Change{Values: texts(key, key)})

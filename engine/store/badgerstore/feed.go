@@ -17,7 +17,8 @@ import (
 const stampTable store.Table = 0
 
 func appendStamp(entry []byte, recordedAt int64) []byte {
-	return store.AppendPatch(entry, &store.Write{Space: store.Space{Table: stampTable, Dimension: uint64(recordedAt)}}, true)
+	stamp := store.Write{Space: store.Space{Table: stampTable, Dimension: uint64(recordedAt)}}
+	return store.AppendPatch(entry, &stamp, true)
 }
 
 // cutStamp returns 0 if there is none.
@@ -33,8 +34,8 @@ func cutStamp(patches string) (recordedAt int64, rest string) {
 const patchOverhead = 24
 
 // appendPatches appends the writes to a journal's entry. A record's first write in a memtable is whole there: a restart
-// then reads nothing from Badger, and a flush that a crash cut short does no harm. For OnCommit, it also returns patches
-// that are all differences.
+// then reads nothing from Badger, and a flush that a crash cut short does no harm. For OnCommit, it also returns
+// patches that are all differences.
 func (s *Store) appendPatches(entry []byte, writes []*store.Write, inMemtable []bool) (_ []byte, differences string) {
 	fed, size := s.feedBuffer[:0], 0
 	for i, w := range writes {

@@ -18,7 +18,7 @@ import (
 )
 
 // Load makes a new store in dir, as of the commit with the number ts. The records are in order of space and name, and
-// go straight to Badger's tables, with no journal and no compaction. After an error or a crash, the folder is of no use.
+// go straight to Badger's tables, with no journal and no compaction. After an error or a crash, the folder is useless.
 func Load(dir string, options Options, ts uint64, records iter.Seq2[store.Write, error]) error {
 	l := limitsOf(options)
 	l.tableGrowth = 1 // or each table would be built in memory at the size of the last level's

@@ -245,8 +245,8 @@ func TestDamageIsNamedWithTheLastGoodMoment(t *testing.T) {
 	r.options.minChainBytes = 0
 	r.ship(10)
 	must(t, r.stop())
-	spans := r.spans()
-	objects := slices.DeleteFunc(r.objects(), func(path string) bool { return !strings.Contains(path, spans[len(spans)-1].Chain) })
+	newest := string(r.shipper.current.id)
+	objects := slices.DeleteFunc(r.objects(), func(path string) bool { return !strings.Contains(path, newest) })
 	for i, path := range objects {
 		whole, err := os.ReadFile(path)
 		must(t, err)

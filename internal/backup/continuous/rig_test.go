@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -184,7 +185,8 @@ func (r *rig) sibling(moments []moment) *rig {
 	target := r.options.Target
 	target.Objects = r.hooks.Store
 	c := newRig(r.t, target)
-	c.moments, c.options.Retain, c.random = slices.Clone(moments), r.options.Retain, rand.New(rand.NewPCG(r.random.Uint64(), 0))
+	c.moments, c.options.Retain = slices.Clone(moments), r.options.Retain
+	c.random = rand.New(rand.NewPCG(r.random.Uint64(), 0))
 	return c
 }
 
@@ -291,7 +293,7 @@ func (r *rig) expectNear(at time.Time) {
 	r.t.Helper()
 	got, err := r.read(Choice{At: at})
 	must(r.t, err)
-	end := slices.IndexFunc(append(r.moments, moment{at: at.Add(time.Hour)}), func(m moment) bool { return m.at.After(at) })
+	end := sort.Search(len(r.moments), func(i int) bool { return r.moments[i].at.After(at) })
 	if !maps.Equal(got, r.moments[end-1].records) && !maps.Equal(got, r.moments[end-2].records) {
 		r.t.Fatal("the records are not those of", at)
 	}

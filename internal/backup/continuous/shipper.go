@@ -174,7 +174,7 @@ func (s *Shipper) step(ctx context.Context, waiting []chan error) (more bool, er
 	return more, err
 }
 
-// connect goes on with the newest chain, if the store has had the state that it ends in and still has the commits since.
+// connect goes on with the newest chain, if the store has had the state that it ends in, and has the commits since.
 func (s *Shipper) connect(ctx context.Context) error {
 	ids, err := s.Target.chainIDs(ctx)
 	if err != nil {
@@ -183,9 +183,9 @@ func (s *Shipper) connect(ctx context.Context) error {
 	c, err := s.Target.newest(ctx, ids)
 	if err != nil {
 		return err
-	} else if c == nil {
-		c = &chain{}
-	} else if c.Store != "" && c.Store != s.source.Identity() {
+	}
+	c = cmp.Or(c, &chain{})
+	if c.Store != "" && c.Store != s.source.Identity() {
 		return fmt.Errorf("%s holds the backup of another store: give this one a target of its own", s.Target.Location)
 	}
 	s.restore, err = s.engine.Note(ctx, store.RestoreNote)
@@ -211,7 +211,8 @@ func (s *Shipper) connect(ctx context.Context) error {
 // maxChainAge bounds how long an erased key's bytes outlast Retain, and how many segments a restore reads.
 const maxChainAge = 24 * time.Hour
 
-// isBaseDue is never true of a store that has been idle since its base. By size, bases take a third of the bytes at most.
+// isBaseDue is never true of a store that has been idle since its base. Bases that are due by size take at most
+// a third of what is shipped.
 func (s *Shipper) isBaseDue() bool {
 	if s.current == nil {
 		return true

@@ -70,7 +70,7 @@ func (w *writer) ship(ctx context.Context, evenEmpty bool) (more bool, err error
 	return done.more, nil
 }
 
-// nextSegment returns nil if there is nothing to say. A body has, for each commit, its time, its digest and its patches.
+// nextSegment returns nil if there is nothing to say. A body has each commit's time, digest and patches.
 func (w *writer) nextSegment(evenEmpty bool) (*pendingSegment, error) {
 	now := w.now()
 	entries, more, ok := w.queue.after(w.last.To)

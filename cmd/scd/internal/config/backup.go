@@ -91,7 +91,8 @@ func (c *Config) checkBackupFolder(location string) error {
 	}
 	for _, other := range []string{c.Data, c.Parquet.Dir, c.Iceberg.Warehouse} {
 		if objectstore.IsPath(other) && contains(other, folder) {
-			return fmt.Errorf("the folder %s is within %s, which holds the store or a destination: choose another", folder, other)
+			return fmt.Errorf("the folder %s is within %s, which holds the store or a destination: choose another",
+				folder, other)
 		}
 	}
 	return nil

@@ -43,7 +43,9 @@ func (s *Service) prepareBackup(ctx context.Context, c *config.Config, options *
 	return nil
 }
 
-func (s *Service) restoreFirst(ctx context.Context, c *config.Config, t continuous.Target, o badgerstore.Options) error {
+func (s *Service) restoreFirst(
+	ctx context.Context, c *config.Config, t continuous.Target, o badgerstore.Options,
+) error {
 	if !c.Backup.RestoreIfEmpty {
 		ctx, cancel := context.WithTimeout(ctx, firstLookTimeout)
 		defer cancel()
