@@ -125,13 +125,15 @@ func (e *Engine) SuppressionsSince(ctx context.Context, known map[string]uint64)
 	return all, err
 }
 
-// RepeatErasures is CatchUpErasures for a store that has been restored to a moment. If the dimension was dropped and
-// defined again after that moment, the keys that were erased from the later one leave this one too.
-func (e *Engine) RepeatErasures(ctx context.Context, s Suppressions, moment schema.Time) (learned int, err error) {
+// RepeatErasures is CatchUpErasures for a store that has been restored from a continuous backup. If the dimension was
+// later dropped and defined again, the keys that were erased from that one leave this one too. Those erasures are told
+// from an earlier dimension's by being after this one's last rows.
+func (e *Engine) RepeatErasures(ctx context.Context, s Suppressions) (learned int, err error) {
 	var id string
+	var lastRows schema.Time
 	err = e.catalog.With(ctx, s.Dimension, func(d *catalog.Dimension) error {
-		if !d.Schema.IsDerived() {
-			id = d.Identity()
+		if d.Identity() == s.ID || (!d.Schema.IsDerived() && d.LastKeyID > 0) {
+			id, lastRows = d.Identity(), d.FedAt
 		}
 		return nil
 	})
@@ -139,7 +141,7 @@ func (e *Engine) RepeatErasures(ctx context.Context, s Suppressions, moment sche
 		return 0, nil
 	}
 	if err == nil && id != s.ID {
-		s.Lines = suppression.After(s.Lines, moment)
+		s.Lines = suppression.After(s.Lines, lastRows)
 		if len(s.Lines) > 0 {
 			_, err = e.ImportSuppressions(ctx, s.Dimension, s.Secrets, nil)
 		}

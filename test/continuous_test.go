@@ -169,6 +169,27 @@ func TestSlowAnErasedKeyComesBackFromNoRestore(t *testing.T) {
 	}
 }
 
+// The new machine's store was restored while the old one still ran.
+func TestSlowAMovedServerLearnsOfTheLastErasures(t *testing.T) {
+	slow.SkipUnlessAsked(t)
+	target, moved, last := t.TempDir(), t.TempDir(), t.TempDir()
+	p := start(t, "serve", "--data", t.TempDir(), "--backup-to", target)
+	p.define("id", "text")
+	p.putText("erased", "a")
+	p.putText("kept", "b")
+	p.awaitBackupOf(time.Now())
+	run(t, "restore", "--from", target, "--data", moved)
+	p.mustRun("erase", "d", "erased")
+	must(t, p.end(syscall.SIGTERM))
+	for _, data := range []string{moved, last} {
+		p = start(t, "serve", "--data", data, "--backup-to", target, "--restore-if-empty")
+		if versions := p.history(); len(versions) != 1 {
+			t.Fatal(versions)
+		}
+		must(t, p.end(syscall.SIGTERM))
+	}
+}
+
 func (p *process) hasMetric(line string) bool {
 	request, _ := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+p.http+"/metrics", nil)
 	response, err := http.DefaultClient.Do(request)

@@ -5,13 +5,16 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/scd/scd/internal/objectstore"
 )
 
 // A Backup is what a target held when it was listed.
 type Backup struct {
 	target Target
 	// chains are those that are restorable or damaged, from the oldest.
-	chains []*chain
+	chains   []*chain
+	erasures []objectstore.Object
 }
 
 // Open lists a target. It needs no secret.
@@ -35,7 +38,17 @@ func Open(ctx context.Context, t Target) (*Backup, error) {
 	if len(b.chains) == 0 {
 		return nil, fmt.Errorf("%s holds no backup", t.Location)
 	}
-	return b, nil
+	b.erasures, err = t.listErasures(ctx)
+	return b, err
+}
+
+// erasureSeries goes on to the latest object that any chain knows of, even if that is missing.
+func (b *Backup) erasureSeries() series {
+	s := b.target.seriesIn(b.erasures, erasuresFolder)
+	for _, c := range b.chains {
+		s.last = max(s.last, c.Segment.Erasures)
+	}
+	return s
 }
 
 // find returns nil if there is no such chain.
@@ -59,8 +72,8 @@ type Span struct {
 // Spans returns them from the oldest.
 func (b *Backup) Spans() (spans []Span) {
 	for _, c := range b.chains {
-		spans = append(spans,
-			Span{string(c.id), c.Segment.Since, c.Segment.Until, c.parts.bytes + c.segments.bytes, !c.isWhole()})
+		isWhole := c.isWhole() && b.target.hasErasures(b.erasures, c.Segment.ErasuresBefore, b.erasureSeries().last)
+		spans = append(spans, Span{string(c.id), c.Segment.Since, c.Segment.Until, c.parts.bytes + c.segments.bytes, !isWhole})
 	}
 	return spans
 }
@@ -97,7 +110,9 @@ func (b *Backup) choose(choice Choice) (*chain, error) {
 		return nil, b.withLastMoment(c.damage, c, time.Time{})
 	}
 	for _, other := range begun[:len(begun)-1] {
-		if other.id != c.Segment.Replaces && other.Segment.Until.After(c.Segment.Since) || other.Store != c.Store {
+		// One server writes to two chains only while the new one replaces the old.
+		overlaps := other.Segment.Until.After(c.Segment.Since) && other.id != c.Segment.Replaces
+		if overlaps || (other.Store != "" && other.Store != c.Store) {
 			return nil, fmt.Errorf("two servers have backed up here at the same time: choose --chain %s, which ends at %s, "+
 				"or --chain %s, which ends at %s", other.id, format(other.Segment.Until), c.id, format(c.Segment.Until))
 		}
@@ -125,7 +140,8 @@ func (b *Backup) lineageOf(c *chain, at time.Time) ([]*chain, error) {
 	return lineage, nil
 }
 
-// hasBegunBy lets a chain begin where the one before it ends, if that is its parent, or if it is too damaged to tell.
+// hasBegunBy reports whether a moment is this chain's or a later one's. Most chains begin at Since. Two kinds begin
+// right where the chain before them ends: its child, and a chain that is too damaged to say when it began.
 func (c *chain) hasBegunBy(at time.Time, before *chain) bool {
 	isPastBefore := before == nil || at.After(before.Segment.Until)
 	if !c.Segment.isRestorable() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -24,24 +25,29 @@ type chain struct {
 
 // isWhole is as much as a listing can tell.
 func (c *chain) isWhole() bool {
-	hasParts := !c.Segment.isComplete() || c.parts.count == c.Segment.Base.Parts
-	return c.Segment.isRestorable() && c.damage == nil && c.segments.count == c.segments.last && hasParts
+	hasParts := !c.Segment.isComplete() || c.parts.bytes == c.Segment.Base.Stored
+	hasSegments := c.damage == nil && c.segments.bytes-c.segments.lastBytes == c.Segment.Stored
+	return c.Segment.isRestorable() && hasParts && hasSegments
 }
 
 func (t Target) describe(ctx context.Context, id chainID) (*chain, error) {
+	return t.describeUpTo(ctx, id, math.MaxInt)
+}
+
+// describeUpTo leaves out later segments. A listing may miss one that is written meanwhile, and show the next.
+func (t Target) describeUpTo(ctx context.Context, id chainID, lastSegment int) (*chain, error) {
 	listing, err := t.Objects.List(ctx, t.at(id.folder()))
 	if err != nil {
 		return nil, err
 	}
-	c := &chain{
-		id: id, parts: t.seriesIn(listing, id.folder()+"/"+baseFolder),
-		segments: t.seriesIn(listing, id.folder()+"/"+commitsFolder),
-	}
+	commits := id.folder() + "/" + commitsFolder
+	listing = slices.DeleteFunc(listing, func(o objectstore.Object) bool { return t.numberOf(o, commits) > lastSegment })
+	c := &chain{id: id, parts: t.seriesIn(listing, id.folder()+"/"+baseFolder), segments: t.seriesIn(listing, commits)}
 	for _, o := range listing {
 		c.expired = c.expired || o.Location == t.at(id.folder()+"/"+expiredName)
 		c.modified = later(c.modified, o.Modified)
 	}
-	for n := c.segments.last; n > 0 && !c.expired; n-- {
+	for n := max(c.segments.last, min(c.parts.count, 1)); n > 0 && !c.expired; n-- {
 		o, err := t.get(ctx, id.segment(n))
 		if err == nil {
 			c.header = o.header

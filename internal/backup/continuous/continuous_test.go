@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -55,6 +56,7 @@ func TestWhatIsShippedFollowsWhatWasWritten(t *testing.T) {
 	r := newRig(t, inFolder(t))
 	r.options.Retain = 80 * time.Millisecond // so that the target is looked after meanwhile
 	r.open().write(60)
+	r.erase()
 	r.start().awaitState(OK)
 	idle, since := r.objects(), time.Now()
 	await(t, "the base is old", func() bool { return time.Since(since) > 3*r.options.Retain })
@@ -166,12 +168,15 @@ func TestARestoredServerIsSafeBeforeItHasABase(t *testing.T) {
 func TestNoServerDamagesAnothersBackup(t *testing.T) {
 	first := newRig(t, inFolder(t))
 	first.options.Retain = 10 * time.Second
-	first.start().ship(10)
+	first.start().awaitState(OK)
+	first.ship(10)
 	before := first.objects()
-	stranger := first.sibling(first.moments[:1]).start()
-	stranger.write(1)
-	stranger.awaitState(Failing)
-	refused(t, stranger.stop(), "holds the backup of another store")
+	stranger := first.sibling(first.moments[:1]).open()
+	refused(t, stranger.shipper.Start(t.Context(), stranger.store, stranger.engine), "holds the backup of another store")
+	rekeyed := first.restored()
+	rekeyed.options.Target.Secret = []byte("another")
+	rekeyed.open()
+	refused(t, rekeyed.shipper.Start(t.Context(), rekeyed.store, rekeyed.engine), "under another key")
 	if !slices.Equal(first.objects(), before) {
 		t.Fatal("another store has written to the target")
 	}
@@ -221,17 +226,54 @@ func TestOldChainsExpireAndLeaveNoGap(t *testing.T) {
 	}
 }
 
-func TestATargetThatWasEmptiedGetsANewBase(t *testing.T) {
-	r := newRig(t, inFolder(t))
-	r.options.Retain = time.Second
-	r.open().write(10)
-	r.start().awaitState(OK)
-	must(t, os.Remove(r.objects()[0]))
-	await(t, "it can be restored", func() bool {
-		_, err := r.read(Choice{})
-		return err == nil
-	})
+func TestATargetThatHasLostAnObjectGetsANewBase(t *testing.T) {
+	for _, folder := range []string{"/base/", "/commits/", "/erasures/"} {
+		r := newRig(t, inFolder(t))
+		r.options.Retain = time.Second
+		r.open().write(10)
+		r.start().awaitState(OK)
+		r.erase()
+		await(t, "the chain knows of the erasure", func() bool {
+			b, err := Open(t.Context(), r.options.Target)
+			return err == nil && b.chains[0].Segment.Erasures > 0
+		})
+		objects := r.objects()
+		path := objects[slices.IndexFunc(objects, func(path string) bool { return strings.Contains(path, folder) })]
+		must(t, os.Truncate(path, 10))
+		if folder == "/erasures/" {
+			must(t, os.Remove(path))
+		}
+		if !r.spans()[0].IsDamaged {
+			t.Fatal("the listing does not show the damage in", folder)
+		}
+		await(t, "it can be restored", func() bool {
+			_, err := r.read(Choice{})
+			return err == nil
+		})
+		r.expect(Choice{})
+	}
+}
+
+func TestNothingIsShippedInThePlaceOfAnUnmountedDisk(t *testing.T) {
+	r := newRig(t, inFolder(t)).start()
+	r.ship(5)
+	dir, away := r.options.Target.Location, filepath.Join(t.TempDir(), "away")
+	must(t, os.Rename(dir, away))
+	r.awaitState(Failing)
+	r.write(5)
+	refused(t, r.shipper.RecordErasures(t.Context()), "mount its disk again")
+	must(t, os.Rename(away, dir))
+	r.awaitShipped()
 	r.expect(Choice{})
+}
+
+func TestAChainWithoutItsCommitsIsDamaged(t *testing.T) {
+	r := newRig(t, inFolder(t)).start()
+	r.ship(5)
+	must(t, r.stop())
+	must(t, os.RemoveAll(r.options.Target.at(r.shipper.current.id.folder()+"/"+commitsFolder)))
+	_, err := r.read(Choice{})
+	refused(t, err, "commits/000000000001 is missing")
 }
 
 func TestDamageIsNamedWithTheLastGoodMoment(t *testing.T) {

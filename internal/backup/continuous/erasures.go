@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"slices"
 	"time"
@@ -30,7 +31,7 @@ const (
 type erasureState struct {
 	// last is the number of the latest object.
 	last int
-	// known has, by the id of a dimension, the batch up to which this process has shipped its suppressions.
+	// known has, by the id of a dimension, the batch up to which its suppressions have been shipped.
 	known  map[string]uint64
 	areDue bool
 }
@@ -100,26 +101,29 @@ func (s *Shipper) putErasures(ctx context.Context, record erasureRecord) error {
 
 func erasureName(n int) string { return numbered(erasuresFolder, n) }
 
-func (t Target) listErasures(ctx context.Context) ([]objectstore.Object, series, error) {
-	listing, err := t.Objects.List(ctx, t.at(erasuresFolder))
-	return listing, t.seriesIn(listing, erasuresFolder), err
+func (t Target) listErasures(ctx context.Context) ([]objectstore.Object, error) {
+	return t.Objects.List(ctx, t.at(erasuresFolder))
 }
 
-// erasuresAfter returns, for each dimension, the suppressions that were recorded since a chain began.
-func (b *Backup) erasuresAfter(ctx context.Context, c *chain) (all []engine.Suppressions, _ error) {
-	_, found, err := b.target.listErasures(ctx)
-	if err != nil {
-		return nil, err
+// hasErasures reports whether a listing has all the objects after one number, up to another.
+func (t Target) hasErasures(listing []objectstore.Object, after, last int) bool {
+	missing := last - after
+	for _, o := range listing {
+		if n := t.numberOf(o, erasuresFolder); n > after && n <= last {
+			missing--
+		}
 	}
-	for _, other := range b.chains { // which shows if the latest are missing
-		found.last = max(found.last, other.Segment.Erasures)
-	}
-	for o, err := range b.target.openAll(ctx, erasureName, c.Segment.ErasuresBefore+1, found, anyKey) {
+	return missing <= 0
+}
+
+// readErasures returns the suppressions of each dimension in the objects from first on.
+func (t Target) readErasures(ctx context.Context, first int, s series) (all []engine.Suppressions, _ error) {
+	for o, err := range t.openAll(ctx, erasureName, first, s, anyKey) {
 		var r erasureRecord
 		if err != nil {
 			return nil, err
 		} else if json.Unmarshal([]byte(o.body), &r) != nil {
-			return nil, b.target.damage(o.name, "is altered")
+			return nil, t.damage(o.name, "is altered")
 		}
 		i := slices.IndexFunc(all, func(s engine.Suppressions) bool { return s.ID == r.ID })
 		if i < 0 {
@@ -128,4 +132,27 @@ func (b *Backup) erasuresAfter(ctx context.Context, c *chain) (all []engine.Supp
 		all[i].Secrets, all[i].Lines = r.Secrets, append(all[i].Lines, r.Lines...)
 	}
 	return all, nil
+}
+
+// learnErasures is for a restored store that is new to the target. It may lack erasures that the server before it
+// made after the restore, or after its backup file. Its chains will claim to have all those so far.
+func (s *Shipper) learnErasures(ctx context.Context, listing []objectstore.Object) error {
+	for _, o := range listing {
+		n := s.Target.numberOf(o, erasuresFolder)
+		if n == 0 {
+			continue
+		}
+		found, err := s.Target.readErasures(ctx, n, series{last: n})
+		if isDamage(err) { // it must not leave the store without a backup
+			s.Log.WarnContext(ctx, "cannot tell whether the store has an earlier erasure", "error", err)
+			continue
+		}
+		for i := 0; i < len(found) && err == nil; i++ {
+			_, err = s.engine.RepeatErasures(ctx, found[i])
+		}
+		if err != nil {
+			return fmt.Errorf("repeat the erasures that the backup has recorded: %w", err)
+		}
+	}
+	return nil
 }

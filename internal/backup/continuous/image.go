@@ -62,7 +62,7 @@ func (b *Backup) Read(ctx context.Context, choice Choice, o ReadOptions) (*Image
 	}
 	err = im.readSegments(ctx, choice.At)
 	if err == nil {
-		im.Erasures, err = b.erasuresAfter(ctx, c)
+		im.Erasures, err = b.target.readErasures(ctx, c.Segment.ErasuresBefore+1, b.erasureSeries())
 		if isDamage(err) {
 			err = fmt.Errorf("%w, and without it an erased key could come back", err)
 		}

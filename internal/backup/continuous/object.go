@@ -42,12 +42,16 @@ type segment struct {
 	Until time.Time `json:"until"`
 	// Bytes is the size of the chain's patches.
 	Bytes int64 `json:"bytes"`
-	Base  base  `json:"base,omitzero"`
+	// Stored is the size of the objects of the earlier segments, by which a listing shows one that is cut off.
+	Stored int64 `json:"stored"`
+	Base   base  `json:"base,omitzero"`
 	// Parent, if set, ends where the chain starts.
 	Parent parent `json:"parent,omitzero"`
 	// Erasures is the number of the latest object of erasures. Those up to ErasuresBefore are older than the chain.
 	Erasures       int `json:"erasures"`
 	ErasuresBefore int `json:"erasures_before"`
+	// Recorded is erasureState.known.
+	Recorded map[string]uint64 `json:"recorded,omitempty"`
 	// Replaces is the chain that the server was writing when it began this one, if any.
 	Replaces chainID `json:"replaces,omitzero"`
 	// Restore is the store's store.RestoreNote, which tells a restored server's chains from the former server's.
@@ -59,6 +63,7 @@ type segment struct {
 type base struct {
 	Parts  int    `json:"parts"`
 	Bytes  int64  `json:"bytes"` // before compression
+	Stored int64  `json:"stored"`
 	Commit uint64 `json:"commit"`
 	// Time is when the last part was read. From then on the chain needs no parent.
 	Time time.Time `json:"time"`

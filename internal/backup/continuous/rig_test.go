@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/scd/scd/engine"
+	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/engine/store/badgerstore"
 	"github.com/scd/scd/internal/backup"
@@ -157,7 +158,7 @@ func (r *rig) start() *rig {
 	if r.store == nil {
 		r.open()
 	}
-	r.shipper.Start(r.t.Context(), r.store, r.engine)
+	must(r.t, r.shipper.Start(r.t.Context(), r.store, r.engine))
 	return r
 }
 
@@ -225,6 +226,19 @@ func (r *rig) write(commits int) {
 		must(r.t, r.store.Commit(r.t.Context(),
 			store.Commit{VersionCheck: writes[0], Writes: writes[1:], RecordedAt: now.at.UnixMicro()}))
 		r.moments = append(r.moments, now)
+	}
+}
+
+// erase suppresses a key of a dimension of the engine's.
+func (r *rig) erase() {
+	id := schema.Column{Name: "id", Type: schema.Type{Kind: schema.Int}, SCD: 2}
+	_, err := r.engine.Apply(r.t.Context(), schema.Definition{Name: "d", Key: []string{"id"}, Columns: []schema.Column{id}},
+		engine.ApplyOptions{})
+	must(r.t, err)
+	_, err = r.engine.Erase(r.t.Context(), "d", [][]schema.Literal{{{Kind: schema.Int, Int: 1}}})
+	must(r.t, err)
+	if r.shipper.loop != nil {
+		must(r.t, r.shipper.RecordErasures(r.t.Context()))
 	}
 }
 

@@ -3,6 +3,7 @@ package continuous
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/store"
-	"github.com/scd/scd/internal/keys"
 )
 
 // Options set a Shipper up.
@@ -75,12 +75,25 @@ func NewShipper(o Options) *Shipper {
 // Add takes the store's next commit. It never waits.
 func (s *Shipper) Add(e store.Entry) { s.queue.add(e) }
 
-// Start ships in the background, until Stop.
-func (s *Shipper) Start(ctx context.Context, source Source, e *engine.Engine) {
+// firstLookTimeout is how long a start waits for a target that does not answer.
+const firstLookTimeout = 5 * time.Second
+
+// Start ships in the background, until Stop. It first waits a little for the target, so that a restored store learns
+// of later erasures before it serves. It returns an error only for a target that is another store's. Stop must follow.
+func (s *Shipper) Start(ctx context.Context, source Source, e *engine.Engine) error {
 	s.source, s.engine = source, e
+	first := make(chan error, 1)
 	s.loop = start(context.WithoutCancel(ctx), func(ctx context.Context) (struct{}, error) {
-		return struct{}{}, s.run(ctx)
+		return struct{}{}, s.run(ctx, first)
 	})
+	select {
+	case err := <-first:
+		if errors.Is(err, errForeign) {
+			return err
+		}
+	case <-time.After(firstLookTimeout):
+	}
+	return nil
 }
 
 // Stop ships the rest, unless the target fails or ctx ends first. The store must take no more commits.
@@ -107,12 +120,13 @@ func (s *Shipper) now() time.Time { return later(time.Now().UTC().Truncate(time.
 // longestPause is between two attempts on a target that keeps failing.
 const longestPause = 2 * time.Second
 
-func (s *Shipper) run(ctx context.Context) error {
+// run answers first as it would a call of RecordErasures.
+func (s *Shipper) run(ctx context.Context, first chan error) error {
 	defer func() { s.upkeep.task.stop() }()
 	// Half of the lag is for gathering commits, and half for the upload.
 	ticks := time.NewTicker(min(s.Lag/2, time.Minute))
 	defer ticks.Stop()
-	var waiting []chan error
+	waiting := []chan error{first}
 	for pause := time.Duration(0); ; {
 		more, err := s.step(ctx, waiting)
 		s.report(ctx, err)
@@ -143,6 +157,8 @@ func (s *Shipper) run(ctx context.Context) error {
 func (s *Shipper) step(ctx context.Context, waiting []chan error) (more bool, err error) {
 	if !s.isConnected {
 		err = s.connect(ctx)
+	} else if w := cmp.Or(s.current, s.next); w != nil && w.segments > 0 {
+		err = s.Target.checkMounted(ctx, w.id)
 	}
 	if err == nil && (len(waiting) > 0 || s.erasures.areDue) {
 		err = s.shipErasures(ctx)
@@ -156,7 +172,7 @@ func (s *Shipper) step(ctx context.Context, waiting []chan error) (more bool, er
 	}
 	isRivalled := s.lookAfterTarget(ctx)
 	if s.current != nil {
-		more, err = s.current.ship(ctx, isRivalled)
+		more, err = s.current.ship(ctx, isRivalled || s.current.last.Erasures < s.erasures.last)
 		if isBroken(err) {
 			s.Log.WarnContext(ctx, "the backup needs a new base", "cause", err)
 			s.current, err = nil, nil
@@ -172,40 +188,6 @@ func (s *Shipper) step(ctx context.Context, waiting []chan error) (more bool, er
 	}
 	s.release()
 	return more, err
-}
-
-// connect goes on with the newest chain, if the store has had the state that it ends in, and has the commits since.
-func (s *Shipper) connect(ctx context.Context) error {
-	ids, err := s.Target.chainIDs(ctx)
-	if err != nil {
-		return err
-	}
-	c, err := s.Target.newest(ctx, ids)
-	if err != nil {
-		return err
-	}
-	c = cmp.Or(c, &chain{})
-	if c.Store != "" && c.Store != s.source.Identity() {
-		return fmt.Errorf("%s holds the backup of another store: give this one a target of its own", s.Target.Location)
-	}
-	s.restore, err = s.engine.Note(ctx, store.RestoreNote)
-	if err != nil {
-		return err
-	}
-	_, found, err := s.Target.listErasures(ctx)
-	if err != nil {
-		return err
-	}
-	s.erasures = erasureState{last: max(found.last, c.Segment.Erasures), known: map[string]uint64{}, areDue: true}
-	s.floor, s.isConnected = c.Segment.Until.Add(time.Microsecond), true
-	switch _, _, follows := s.queue.after(c.Segment.To); {
-	case !follows || !c.isWhole() || c.Key != keys.FingerprintOf(s.Target.Secret):
-	case c.Segment.isComplete() && c.Segment.Restore == s.restore:
-		s.current = &writer{Shipper: s, id: c.id, last: c.Segment, segments: c.segments.last}
-	default:
-		s.parent = c
-	}
-	return nil
 }
 
 // maxChainAge bounds how long an erased key's bytes outlast Retain, and how many segments a restore reads.
@@ -247,11 +229,12 @@ func (s *Shipper) advanceNext(ctx context.Context) (more bool, err error) {
 			return false, w.baseErr // the next step goes on with it
 		}
 	}
-	if w.baseTask == nil && !w.progress.isDone {
+	// A segment comes before any part, so a chain with parts alone is known to be damaged.
+	more, err = w.ship(ctx, w.segments == 0)
+	if err == nil && w.baseTask == nil && !w.progress.isDone {
 		from := w.progress
 		w.baseTask = start(ctx, func(ctx context.Context) (baseProgress, error) { return s.writeBase(ctx, w.id, from) })
 	}
-	more, err = w.ship(ctx, false)
 	switch {
 	case isBroken(err):
 		s.abandonNext(ctx)

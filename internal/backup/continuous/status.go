@@ -53,7 +53,7 @@ func (s *Shipper) Status() Status {
 
 // report takes the outcome of a step.
 func (s *Shipper) report(ctx context.Context, err error) {
-	status := Status{IsWritingBase: s.next != nil, Advice: s.upkeep.advice}
+	status := Status{IsWritingBase: s.next != nil, Advice: s.upkeep.advice()}
 	if s.current != nil {
 		status.Base = s.current.last.Base.Time
 	}

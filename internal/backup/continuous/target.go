@@ -95,15 +95,18 @@ func (t Target) chainIDs(ctx context.Context) (ids []chainID, _ error) {
 
 // A series is what a listing has of one folder of numbered objects.
 type series struct {
-	count, last    int
-	bytes, largest int64
+	count, last               int
+	bytes, largest, lastBytes int64
 }
 
 // seriesIn leaves out drafts, and whatever else is not ours.
 func (t Target) seriesIn(listing []objectstore.Object, folder string) (s series) {
 	for _, o := range listing {
 		if n := t.numberOf(o, folder); n > 0 {
-			s = series{s.count + 1, max(s.last, n), s.bytes + o.Size, max(s.largest, o.Size)}
+			s.count, s.bytes, s.largest = s.count+1, s.bytes+o.Size, max(s.largest, o.Size)
+			if n > s.last {
+				s.last, s.lastBytes = n, o.Size
+			}
 		}
 	}
 	return s

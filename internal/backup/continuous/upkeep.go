@@ -1,6 +1,7 @@
 package continuous
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,76 +10,96 @@ import (
 )
 
 // Now and then a task looks at the whole target. It lets old chains expire, and finds what no write would: that the
-// current chain has lost objects, or that another server is writing too.
+// current chain has lost objects, or that another server is writing too. In between, it only looks for a new chain.
 type upkeepState struct {
 	task *task[findings]
-	due  time.Time
+	// The next task is due at due. It looks at the whole target if that is after wholeDue.
+	due, wholeDue time.Time
 	// ended has the complete chains that the task has described, but for the current one.
 	ended map[chainID]*chain
 
-	err    error
-	advice string
+	err error
+	// rival is the latest restorable chain that is newer than the server's own, if any.
+	rival chainID
 }
 
+// findings are zero if the task has only looked for a new chain, and seen none.
 type findings struct {
-	own     chainID
-	isWhole bool
-	// rival is a restorable chain that is newer than the server's own.
-	rival chainID
+	own, rival chainID
+	isWhole    bool
+}
+
+func (u *upkeepState) advice() string {
+	if u.rival == "" {
+		return ""
+	}
+	return "another server has backed up a copy of this store here, as chain " + string(u.rival) +
+		", so a restore needs --chain: give each server a target of its own"
 }
 
 // lookAfterTarget starts the task if it is due, and acts on what the last one has found. It returns true if the current
 // chain is to get a segment even if the store is idle: that shows a restore, and the rival, that this server is alive.
 func (s *Shipper) lookAfterTarget(ctx context.Context) (isRivalled bool) {
-	u := &s.upkeep
+	u, now := &s.upkeep, time.Now()
 	if u.task.hasEnded() {
 		found := u.task.result
-		u.err, u.advice, u.task = u.task.err, "", nil
+		u.err, u.task = u.task.err, nil
 		switch {
 		case u.err != nil:
-			u.due = time.Now().Add(min(time.Until(u.due), time.Minute))
+			u.wholeDue = now
 		case s.current == nil || s.current.id != found.own:
 		case !found.isWhole:
-			s.Log.WarnContext(ctx, "the backup needs a new base", "cause", "objects of its chain are missing or damaged")
-			s.current = nil
+			s.Log.WarnContext(ctx, "the backup needs a new base", "cause", "objects that it needs are missing or cut off")
+			s.current, s.erasures.known, s.erasures.areDue = nil, map[string]uint64{}, true
 			s.queue.noteUnrestorable()
-		case found.rival != "" && (s.next == nil || s.next.id != found.rival):
-			isRivalled = true
-			u.advice = "another server has backed up a copy of this store here, as chain " + string(found.rival) +
-				", so a restore needs --chain: give each server a target of its own"
+		case s.next == nil || s.next.id != found.rival:
+			u.rival, isRivalled = found.rival, found.rival != ""
 		}
 	}
-	if u.task == nil && s.current != nil && !time.Now().Before(u.due) && s.engine.Health().Reads == nil {
-		own, segments := s.current.id, s.current.segments
-		u.due, s.erasures.areDue = time.Now().Add(min(s.Retain/8, time.Hour)), true
-		u.task = start(ctx, func(ctx context.Context) (findings, error) { return s.inspect(ctx, own, segments) })
+	if u.task != nil || s.current == nil || now.Before(u.due) || s.engine.Health().Reads != nil {
+		return isRivalled
 	}
+	own, segments, known := s.current.id, s.current.segments, []chainID{s.current.id, u.rival}
+	if s.next != nil {
+		known = append(known, s.next.id)
+	}
+	u.due = now.Add(min(s.Retain/8, time.Minute))
+	if !now.Before(u.wholeDue) {
+		u.wholeDue, s.erasures.areDue, known = now.Add(min(s.Retain/8, time.Hour)), true, nil
+	}
+	u.task = start(ctx, func(ctx context.Context) (findings, error) {
+		ids, err := s.Target.chainIDs(ctx)
+		if err != nil || (len(ids) > 0 && slices.Contains(known, ids[len(ids)-1])) {
+			return findings{}, err
+		}
+		return s.inspect(ctx, own, segments)
+	})
 	return isRivalled
 }
 
-// inspect lets nothing expire unless the server's own chain is whole. That has at least so many segments.
+// inspect lets nothing expire unless the server's own chain is whole, as far as it had come with so many segments.
 func (s *Shipper) inspect(ctx context.Context, own chainID, segments int) (findings, error) {
-	c, err := s.Target.describe(ctx, own)
+	c, err := s.Target.describeUpTo(ctx, own, segments)
 	if err != nil {
 		return findings{}, err
 	}
-	// A listing may miss a segment that is written meanwhile, and show the one after it.
-	hasSegments := c.segments.last >= segments && c.segments.last-c.segments.count <= max(0, c.segments.last-segments-1)
-	c.segments.count = c.segments.last
-	found := findings{own: own, isWhole: hasSegments && c.isWhole()}
-	if !found.isWhole {
-		return found, nil
+	erasures, err := s.Target.listErasures(ctx)
+	found := findings{own: own, isWhole: c.segments.last == segments && c.isWhole()}
+	found.isWhole = found.isWhole && s.Target.hasErasures(erasures, c.Segment.ErasuresBefore, c.Segment.Erasures)
+	if err != nil || !found.isWhole {
+		return found, cmp.Or(err, s.Target.checkMounted(ctx, own))
 	}
 	chains, err := s.describeAll(ctx, c)
 	if err != nil {
 		return found, err
 	}
-	for _, other := range chains[slices.Index(chains, c)+1:] {
+	newer := slices.Index(chains, c) + 1
+	for _, other := range chains[newer:] {
 		if other.Segment.isRestorable() {
 			found.rival = other.id
 		}
 	}
-	return found, s.expire(ctx, chains[:slices.Index(chains, c)+1], chains)
+	return found, s.expire(ctx, chains[:newer], chains, erasures)
 }
 
 func (s *Shipper) describeAll(ctx context.Context, own *chain) (chains []*chain, _ error) {
@@ -104,7 +125,7 @@ func (s *Shipper) describeAll(ctx context.Context, own *chain) (chains []*chain,
 }
 
 // expire removes the chains that come before one which reaches back as far as Retain. upToOwn ends in the current one.
-func (s *Shipper) expire(ctx context.Context, upToOwn, all []*chain) error {
+func (s *Shipper) expire(ctx context.Context, upToOwn, all []*chain, erasures []objectstore.Object) error {
 	reach, removed := upToOwn[len(upToOwn)-1].Segment.Base.Time, map[chainID]bool{}
 	for _, c := range slices.Backward(upToOwn[:len(upToOwn)-1]) {
 		due, err := s.hasExpired(ctx, c, reach)
@@ -117,17 +138,13 @@ func (s *Shipper) expire(ctx context.Context, upToOwn, all []*chain) error {
 			return err
 		}
 	}
-	listing, erasures, err := s.Target.listErasures(ctx)
-	needed := erasures.last // which stays, so that no number is used again
+	needed := s.Target.seriesIn(erasures, erasuresFolder).last // which stays, so that no number is used again
 	for _, c := range all {
 		if !removed[c.id] && c.Segment.isComplete() {
 			needed = min(needed, c.Segment.ErasuresBefore+1)
 		}
 	}
-	if err != nil {
-		return err
-	}
-	return s.Target.delete(ctx, listing, func(o objectstore.Object) bool {
+	return s.Target.delete(ctx, erasures, func(o objectstore.Object) bool {
 		n := s.Target.numberOf(o, erasuresFolder)
 		return n > 0 && n < needed
 	})

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"time"
 
 	"github.com/scd/scd/engine/store"
@@ -19,6 +20,7 @@ type writer struct {
 	// last is the latest of so many segments. Before the first, it has where the chain starts.
 	last     segment
 	segments int
+	stored   int64 // their size
 	// pending is a segment that may have been written. Only the very same bytes can be tried again.
 	pending *pendingSegment
 	// isOpen is set while the last segment has commits, or has completed the chain.
@@ -66,6 +68,7 @@ func (w *writer) ship(ctx context.Context, evenEmpty bool) (more bool, err error
 	}
 	w.shippedBytes.Add(int64(len(w.pending.encoded)))
 	done := w.pending
+	w.stored += int64(len(done.encoded))
 	w.last, w.segments, w.isOpen, w.pending = done.segment, w.segments+1, done.open, nil
 	return done.more, nil
 }
@@ -78,7 +81,8 @@ func (w *writer) nextSegment(evenEmpty bool) (*pendingSegment, error) {
 		return nil, errGap
 	}
 	s := w.last
-	s.From, s.Erasures, s.Retain = s.To, w.erasures.last, w.Retain
+	s.From, s.Stored, s.Retain = s.To, w.stored, w.Retain
+	s.Erasures, s.Recorded = w.erasures.last, maps.Clone(w.erasures.known)
 	if !more {
 		s.Until = later(s.Until, now)
 	}
@@ -147,7 +151,7 @@ func (s *Shipper) writeBase(ctx context.Context, id chainID, p baseProgress) (ba
 		}
 		s.shippedBytes.Add(int64(len(encoded)))
 		p = next
-		p.Bytes += int64(len(body))
+		p.Bytes, p.Stored = p.Bytes+int64(len(body)), p.Stored+int64(len(encoded))
 	}
 	return p, nil
 }

@@ -124,7 +124,7 @@ func (r *restoreCommand) restoreContinuous(secret []byte) error {
 	}
 	choice := continuous.Choice{Chain: r.chain}
 	if r.at.time != nil {
-		choice.At = r.at.time.AsTime().Add(time.Nanosecond) // so that no time is taken for none
+		choice.At = r.at.time.AsTime().Add(time.Nanosecond) // or the first instant of the year 1 would mean no --at
 	}
 	if !r.dryRun || choice != (continuous.Choice{}) {
 		return r.readOne(b, choice)

@@ -12,7 +12,6 @@ import (
 	"github.com/scd/scd/cmd/scd/internal/config"
 	"github.com/scd/scd/derive"
 	"github.com/scd/scd/engine"
-	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/engine/store/badgerstore"
 	"github.com/scd/scd/internal/backup"
@@ -59,6 +58,7 @@ func (s *Service) restoreFirst(
 	if err != nil {
 		return fmt.Errorf("the folder has no store, and the backup cannot be read: %w", err)
 	} else if !found {
+		s.log.InfoContext(ctx, "there is no backup to restore, so the store is new", "from", t.Location)
 		return nil
 	}
 	b, err := continuous.Open(ctx, t)
@@ -153,7 +153,7 @@ func repeatErasures(
 	defer e.Close()
 	learned := 0
 	for _, erasures := range image.Erasures {
-		n, err := e.RepeatErasures(ctx, erasures, schema.Time(image.Moment.UnixMicro()))
+		n, err := e.RepeatErasures(ctx, erasures)
 		if err != nil {
 			return fmt.Errorf("repeat the erasures in %s: %w", erasures.Dimension, err)
 		}

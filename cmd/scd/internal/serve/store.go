@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
 	"os"
 	"path/filepath"
 	"time"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/scd/scd/cmd/scd/internal/config"
 	"github.com/scd/scd/engine"
-
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/engine/store/badgerstore"
 	"github.com/scd/scd/engine/store/mongostore"
