@@ -10,7 +10,6 @@ from scd_client import Client
 from seaweedfs import S3_KEY, S3_SECRET
 
 TABLES = ("d", "d_history")
-
 VERSION_FIELDS = ("version_id", "valid_from", "valid_to", "updated_at")
 
 

@@ -73,7 +73,8 @@ type Span struct {
 func (b *Backup) Spans() (spans []Span) {
 	for _, c := range b.chains {
 		isWhole := c.isWhole() && b.target.hasErasures(b.erasures, c.Segment.ErasuresBefore, b.erasureSeries().last)
-		spans = append(spans, Span{string(c.id), c.Segment.Since, c.Segment.Until, c.parts.bytes + c.segments.bytes, !isWhole})
+		size := c.parts.bytes + c.segments.bytes
+		spans = append(spans, Span{string(c.id), c.Segment.Since, c.Segment.Until, size, !isWhole})
 	}
 	return spans
 }

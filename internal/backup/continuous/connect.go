@@ -81,7 +81,8 @@ func (t Target) checkMounted(ctx context.Context, id chainID) error {
 	}
 	ids, err := t.chainIDs(ctx)
 	if err == nil && !slices.Contains(ids, id) {
-		return fmt.Errorf("%s has lost the backup: mount its disk again, or restart the server to begin a new one", t.Location)
+		return fmt.Errorf("%s has lost the backup: mount its disk again, or restart the server to begin a new one",
+			t.Location)
 	}
 	return err
 }

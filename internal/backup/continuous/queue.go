@@ -42,7 +42,7 @@ func (q *queue) add(e store.Entry) {
 	if e.From == e.To {
 		return
 	}
-	// The limit leaves out the largest commit, or one commit could be too large for any target.
+	// The oldest commit does not count, or one that is larger than the limit could never be shipped.
 	for q.bytes > q.limit && q.bytes-q.entries[0].size() > q.limit {
 		q.drop(1)
 	}

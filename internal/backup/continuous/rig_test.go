@@ -232,8 +232,8 @@ func (r *rig) write(commits int) {
 // erase suppresses a key of a dimension of the engine's.
 func (r *rig) erase() {
 	id := schema.Column{Name: "id", Type: schema.Type{Kind: schema.Int}, SCD: 2}
-	_, err := r.engine.Apply(r.t.Context(), schema.Definition{Name: "d", Key: []string{"id"}, Columns: []schema.Column{id}},
-		engine.ApplyOptions{})
+	definition := schema.Definition{Name: "d", Key: []string{"id"}, Columns: []schema.Column{id}}
+	_, err := r.engine.Apply(r.t.Context(), definition, engine.ApplyOptions{})
 	must(r.t, err)
 	_, err = r.engine.Erase(r.t.Context(), "d", [][]schema.Literal{{{Kind: schema.Int, Int: 1}}})
 	must(r.t, err)

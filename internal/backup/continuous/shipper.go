@@ -79,7 +79,7 @@ func (s *Shipper) Add(e store.Entry) { s.queue.add(e) }
 const firstLookTimeout = 5 * time.Second
 
 // Start ships in the background, until Stop. It first waits a little for the target, so that a restored store learns
-// of later erasures before it serves. It returns an error only for a target that is another store's. Stop must follow.
+// of later erasures before it serves. It fails only for a target that is another store's.
 func (s *Shipper) Start(ctx context.Context, source Source, e *engine.Engine) error {
 	s.source, s.engine = source, e
 	first := make(chan error, 1)
@@ -89,6 +89,8 @@ func (s *Shipper) Start(ctx context.Context, source Source, e *engine.Engine) er
 	select {
 	case err := <-first:
 		if errors.Is(err, errForeign) {
+			_ = s.Stop(ctx)
+			s.loop = nil
 			return err
 		}
 	case <-time.After(firstLookTimeout):

@@ -112,13 +112,13 @@ func Run(ctx context.Context, c *config.Config, logs io.Writer, prepare func(*Se
 		return err
 	}
 	if s.backup != nil {
+		if err := s.backup.Start(ctx, store.(continuous.Source), s.engine); err != nil {
+			s.engine.Close()
+			return err
+		}
 		defer s.stopBackup(ctx) // once the engine makes no more commits
-		err = s.backup.Start(ctx, store.(continuous.Source), s.engine)
 	}
 	defer s.engine.Close()
-	if err != nil {
-		return err
-	}
 	s.replicator, err = replicate.New(ctx, s.engine, s.log, targets...)
 	if err != nil {
 		return err
