@@ -7,6 +7,7 @@ import pyarrow.fs
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.table import StaticTable
 from scd_client import Client
+
 from seaweedfs import S3_KEY, S3_SECRET
 
 TABLES = ("d", "d_history")
