@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -28,6 +30,9 @@ type BatchInfo struct {
 	// Earliest is the earliest time among its changes, or Forever.
 	Earliest   schema.Time
 	RevertedBy string
+	// A revert counts the batches that it retracted, and has the ids of the first few.
+	RevertsCount int
+	Reverts      []string
 }
 
 // WithCaller has the batches that are written under a context record who sent them.
@@ -35,59 +40,129 @@ func WithCaller(ctx context.Context, name string) context.Context {
 	return changelog.WithCaller(ctx, name)
 }
 
-// parseBatchID returns the number of the batch with an id. The id ends in the batch's time, which cannot be checked
-// once the batch has left the log.
-func parseBatchID(d *catalog.Dimension, id string) (uint64, error) {
+// batchNumberIn returns 0 for text that is no batch's id.
+func batchNumberIn(id string) uint64 {
 	_, rest, _ := strings.Cut(id, "-")
 	digits, _, _ := strings.Cut(rest, "-")
 	number, _ := strconv.ParseUint(digits, 10, 64)
-	if number > 0 && number <= d.Batch {
-		infos, err := describeBatches(d, []uint64{number})
-		if err != nil || infos[number].ID == id || (number <= d.Trimmed && strings.HasPrefix(id, infos[number].ID+"-")) {
+	return number
+}
+
+// parseBatchID returns the number of the batch with an id. The id ends in the batch's time, which cannot be checked
+// once the batch has left the log.
+func parseBatchID(d *catalog.Dimension, id string) (uint64, error) {
+	if number := batchNumberIn(id); number > 0 && number <= d.Batch {
+		ids, err := batchIDs(d, []uint64{number})
+		if err != nil || ids[number] == id || (number <= d.Trimmed && strings.HasPrefix(id, ids[number]+"-")) {
 			return number, err
 		}
 	}
 	return 0, refusal.New(refusal.BatchNotFound, "dimension %s has no batch %s", d.Schema.Name, quote.Text(id))
 }
 
+// loggedHeaders returns, by number, the headers of those among the batches that are in the log.
+func loggedHeaders(d *catalog.Dimension, batches []uint64) (map[uint64]*changelog.Header, error) {
+	kept := slices.Compact(slices.Sorted(slices.Values(batches)))
+	kept = slices.DeleteFunc(kept, func(batch uint64) bool { return batch <= d.Trimmed })
+	headers, err := changelog.ReadHeaders(d, kept)
+	byNumber := make(map[uint64]*changelog.Header, len(headers))
+	for i := range headers {
+		byNumber[kept[i]] = &headers[i]
+	}
+	return byNumber, err
+}
+
+// idOfBatch takes a nil header for a batch that has left the log, and then returns only the start of its id.
+func idOfBatch(d *catalog.Dimension, batch uint64, h *changelog.Header) string {
+	if h == nil {
+		return string(d.AppendBatchNumber(nil, batch))
+	}
+	return d.BatchID(batch, h.RecordedAt)
+}
+
+// batchIDs returns the batches' ids by number.
+func batchIDs(d *catalog.Dimension, batches []uint64) (map[uint64]string, error) {
+	headers, err := loggedHeaders(d, batches)
+	ids := map[uint64]string{}
+	for _, batch := range batches {
+		ids[batch] = idOfBatch(d, batch, headers[batch])
+	}
+	return ids, err
+}
+
 // describeBatches returns the batches' descriptions by number.
 func describeBatches(d *catalog.Dimension, batches []uint64) (map[uint64]*BatchInfo, error) {
-	infos, kept := map[uint64]*BatchInfo{}, []uint64(nil)
-	for _, batch := range batches {
-		if infos[batch] == nil && batch > d.Trimmed {
-			kept = append(kept, batch)
-		}
-		infos[batch] = &BatchInfo{
-			ID: string(d.AppendBatchNumber(nil, batch)), RecordedAt: schema.Forever, Earliest: schema.Forever,
-		}
-	}
-	headers, err := changelog.ReadHeaders(d, kept)
+	headers, err := loggedHeaders(d, batches)
 	if err != nil {
-		return infos, err
+		return nil, err
 	}
-	var reverted, reverts []uint64
-	for i, h := range headers {
-		*infos[kept[i]] = BatchInfo{
-			ID: d.BatchID(kept[i], h.RecordedAt), Kind: h.Kind, RecordedAt: h.RecordedAt, Tag: h.Tag, Caller: h.Caller,
-			Changes: h.Changes, Earliest: h.Earliest,
+	var named []uint64
+	for _, h := range headers {
+		if h.Reverted > d.KnownBatch {
+			h.Reverted = 0
 		}
-		if h.Reverted != 0 && h.Reverted <= d.KnownBatch {
-			reverted, reverts = append(reverted, kept[i]), append(reverts, h.Reverted)
-		}
+		named = append(append(named, h.Reverted), h.Reverts...)
 	}
-	headers, err = changelog.ReadHeaders(d, reverts)
-	for i, h := range headers {
-		infos[reverted[i]].RevertedBy = d.BatchID(reverts[i], h.RecordedAt)
+	ids, err := batchIDs(d, named)
+	infos := map[uint64]*BatchInfo{}
+	for _, batch := range batches {
+		h := headers[batch]
+		info := &BatchInfo{ID: idOfBatch(d, batch, h), RecordedAt: schema.Forever, Earliest: schema.Forever}
+		infos[batch] = info
+		if h == nil {
+			continue
+		}
+		info.Kind, info.RecordedAt, info.Tag, info.Caller = h.Kind, h.RecordedAt, h.Tag, h.Caller
+		info.Changes, info.Earliest, info.RevertsCount = h.Changes, h.Earliest, h.RevertsCount
+		if h.Reverted != 0 {
+			info.RevertedBy = ids[h.Reverted]
+		}
+		for _, reverted := range h.Reverts {
+			info.Reverts = append(info.Reverts, ids[reverted])
+		}
 	}
 	return infos, err
 }
 
-// Batches returns a page of the batches with a tag, or of all if it is empty, newest first.
+// A BatchFilter picks the batches that pass each of its fields that is set.
+type BatchFilter struct {
+	ID, RequestID, Tag, Caller string
+	Kinds                      []change.Kind
+	Reverted                   bool
+}
+
+func (f *BatchFilter) passes(b *BatchInfo) bool {
+	return (f.ID == "" || f.ID == b.ID) && (f.Tag == "" || f.Tag == b.Tag) && (f.Caller == "" || f.Caller == b.Caller) &&
+		(len(f.Kinds) == 0 || slices.Contains(f.Kinds, b.Kind)) && (!f.Reverted || b.RevertedBy != "")
+}
+
+// candidates returns up to count batches that may pass, from newest backwards. It uses an index if there is one.
+func (f *BatchFilter) candidates(d *catalog.Dimension, newest uint64, count int) ([]uint64, error) {
+	var only uint64
+	switch {
+	case f.RequestID != "":
+		a, err := firstReceipt(d, Labels{RequestID: f.RequestID})
+		if a == nil || err != nil {
+			return nil, err
+		}
+		only = a.batch
+	case f.ID != "":
+		only = batchNumberIn(f.ID)
+	default:
+		return changelog.Newest(d, f.Tag, newest, count)
+	}
+	if only <= d.Trimmed || only > newest {
+		return nil, nil
+	}
+	return []uint64{only}, nil
+}
+
+// Batches returns a page of the batches that pass a filter, newest first. A page that is not the last may be empty.
 func (e *Engine) Batches(
-	ctx context.Context, name, tag string, knownAt schema.Time, paging Paging,
+	ctx context.Context, name string, filter BatchFilter, knownAt schema.Time, paging Paging,
 ) (page []*BatchInfo, nextToken string, err error) {
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
-		p, bookmark, err := newPager(d, paging, "batches", tag, knownAt)
+		p, bookmark, err := newPager(d, paging, "batches", fmt.Sprintf("%#v", filter), knownAt)
 		if err != nil {
 			return err
 		}
@@ -95,36 +170,35 @@ func (e *Engine) Batches(
 		if bookmark.More() {
 			newest = min(newest, bookmark.Uint())
 		}
-		batches, err := changelog.Newest(d, tag, newest, p.size+1)
-		if err != nil {
-			return err
-		}
 		page, nextToken = nil, ""
-		if len(batches) > p.size {
-			batches, nextToken = batches[:p.size], p.token(wire.AppendUint(nil, batches[p.size]))
+		for seen := 0; ; {
+			count := min(p.size+1+seen, maxPageSize+1) // more at a time if few pass
+			batches, err := filter.candidates(d, newest, count)
+			if err != nil {
+				return err
+			}
+			infos, err := describeBatches(d, batches)
+			if err != nil {
+				return err
+			}
+			for _, batch := range batches {
+				b := infos[batch]
+				passes := filter.passes(b)
+				if (seen >= e.sizes.pageWork && !passes) || (passes && !p.fits(sizeOfBatch(b))) {
+					nextToken = p.token(wire.AppendUint(nil, batch))
+					return nil
+				} else if passes {
+					page = append(page, b)
+				}
+				seen, newest = seen+1, batch-1
+			}
+			if len(batches) < count {
+				return nil
+			}
 		}
-		infos, err := describeBatches(d, batches)
-		for _, batch := range batches {
-			page = append(page, infos[batch])
-		}
-		return err
 	})
 	return page, nextToken, err
 }
 
-// BatchOfRequest returns the batch that a request id wrote. The list is empty if there is none.
-func (e *Engine) BatchOfRequest(
-	ctx context.Context, name, requestID string, knownAt schema.Time,
-) (found []*BatchInfo, err error) {
-	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
-		a, err := firstReceipt(d, Labels{RequestID: requestID})
-		found = nil
-		if a == nil || err != nil || a.batch > d.KnownBatch {
-			return err
-		}
-		infos, err := describeBatches(d, []uint64{a.batch})
-		found = append(found, infos[a.batch])
-		return err
-	})
-	return found, err
-}
+// sizeOfBatch is at least what a batch takes in an answer.
+func sizeOfBatch(b *BatchInfo) int { return len(b.Tag) + len(b.Caller) + 64*(3+len(b.Reverts)) }

@@ -29,7 +29,7 @@ func TestOnlyABatchOfRowsMakesADimensionFresh(t *testing.T) {
 		Name: "d", Key: []string{"id"}, Columns: []schema.Column{intColumn("id", 2), intColumn("a", 2)}, Retain: "1d",
 	}
 	r.define(t, d)
-	if all, err := r.Freshness(t.Context()); err != nil || !slices.Equal(all, []Freshness{{"d", schema.Forever, 0}}) {
+	if all, err := r.Freshness(t.Context()); err != nil || !slices.Equal(all, []Freshness{{"d", schema.Forever, 0, ""}}) {
 		t.Fatal(all, err)
 	}
 	at := schema.Time(now().UnixMicro())
@@ -49,7 +49,7 @@ func TestOnlyABatchOfRowsMakesADimensionFresh(t *testing.T) {
 	hours.Add(47)
 	check(t, r.expire(t.Context(), "d"))
 	r.restart(t)
-	batches, _, err := r.Batches(t.Context(), "d", "", Current, Paging{})
+	batches, _, err := r.Batches(t.Context(), "d", BatchFilter{}, Current, Paging{})
 	if err != nil || slices.ContainsFunc(batches, func(b *BatchInfo) bool { return b.Kind == change.KindUpsert }) {
 		t.Fatal("the log has not been trimmed", err)
 	}
@@ -58,4 +58,32 @@ func TestOnlyABatchOfRowsMakesADimensionFresh(t *testing.T) {
 	_, err = r.snapshot(t.Context(), "d", Sweep{}, true, simpleColumns, nil)
 	check(t, err)
 	expect(0)
+}
+
+// A client that has read a half-applied snapshot must see the latest batch change afterwards.
+func TestTheLatestBatchHasReachedEveryKey(t *testing.T) {
+	r := newRig(t)
+	r.simple(t, "d")
+	latest := func() string {
+		all, err := r.Freshness(t.Context())
+		check(t, err)
+		return all[0].LatestBatch
+	}
+	before, halfApplied := r.upsert(t, "d", set(0, 1, 1)).Batch, 0
+	r.Engine.options.betweenTurns = func() {
+		if rows := len(r.history(t, "d")); rows > 1 && rows < 20 {
+			halfApplied++
+			if latest() != before {
+				t.Errorf("with %d rows, the latest batch is %s", rows, latest())
+			}
+		}
+	}
+	snapshot, err := r.snapshot(t.Context(), "d", Sweep{}, true, simpleColumns, rowsOf(20, 1))
+	if err != nil || latest() != snapshot.Batch || halfApplied == 0 {
+		t.Fatal(err, latest(), snapshot.Batch, halfApplied)
+	}
+	erased, err := r.Erase(t.Context(), "d", [][]schema.Literal{{number(1)}})
+	if err != nil || latest() != erased.Batch {
+		t.Fatal(err, latest(), erased.Batch)
+	}
 }

@@ -82,7 +82,7 @@ func FuzzCursors(f *testing.F) {
 			return orEmpty(page).NextToken, err
 		},
 		func(ctx context.Context, p Paging) (string, error) {
-			_, token, err := r.Batches(ctx, "d", "", Current, p)
+			_, token, err := r.Batches(ctx, "d", BatchFilter{}, Current, p)
 			return token, err
 		},
 	}
@@ -197,8 +197,8 @@ func FuzzRecords(f *testing.F) {
 		_, _ = e.Scan(ctx, "d", 20, Current, Paging{})
 		_, _ = e.Changes(ctx, "d", key, Current, Paging{})
 		_, _ = e.Explain(ctx, "d", Lookup{Key: key, AsOf: 31}, Current)
-		_, _, _ = e.Batches(ctx, "d", "", Current, Paging{})
-		_, _ = e.BatchOfRequest(ctx, "d", "r", Current)
+		_, _, _ = e.Batches(ctx, "d", BatchFilter{}, Current, Paging{})
+		_, _, _ = e.Batches(ctx, "d", BatchFilter{RequestID: "r"}, Current, Paging{})
 		_, _ = e.Upsert(ctx, "d", &Batch{Columns: simpleColumns, Changes: []change.Change{set(0, 1, 5), set(2, 1, 5)}})
 		_ = e.watchUntilCaughtUp(ctx, WatchStart{Beginning: true}, func(*Event) {})
 	})

@@ -153,7 +153,7 @@ func (w *twins) step(step int) {
 // log describes the history as it was known after each batch, and the keys that the batch has changed.
 func (w *twins) log(name string) string {
 	var text strings.Builder
-	batches, _, err := w.Batches(w.t.Context(), name, "", Current, Paging{Size: 1000})
+	batches, _, err := w.Batches(w.t.Context(), name, BatchFilter{}, Current, Paging{Size: 1000})
 	check(w.t, err)
 	for _, b := range batches {
 		fmt.Fprintln(&text, b.Kind, b.Tag, b.Changes, w.versions(name, nil, b.RecordedAt))

@@ -80,7 +80,7 @@ func TestAPageDoesNotReadTheWholeList(t *testing.T) {
 		"changes":          {changes(Current), length},
 		"changes as known": {changes(last.RecordedAt - 1), length - 5},
 		"a tag's batches": {func(paging Paging) (int, string, error) {
-			page, token, err := r.Batches(t.Context(), "d", "t", Current, paging)
+			page, token, err := r.Batches(t.Context(), "d", BatchFilter{Tag: "t"}, Current, paging)
 			return len(page), token, err
 		}, length / 5},
 	} {

@@ -525,7 +525,7 @@ func TestARestoredStoreGoesOnRefreshing(t *testing.T) {
 	if err != nil || counts.Rows != 24 || counts.Versions != 25 {
 		t.Errorf("%+v %v", counts, err)
 	}
-	batches, _, err := copied.Batches(t.Context(), "d", "", Current, Paging{})
+	batches, _, err := copied.Batches(t.Context(), "d", BatchFilter{}, Current, Paging{})
 	if err != nil || len(batches) != 3 || batches[0].Kind != change.KindRefresh || batches[1].Changes != 25 {
 		t.Error(batches, err)
 	}

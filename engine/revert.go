@@ -181,7 +181,10 @@ func (r *revertPlan) accept(w *staging.Writer) error {
 	if err != nil {
 		return err
 	}
-	own := changelog.Header{Kind: change.KindRevert, Changes: r.answer.Changes, Earliest: r.earliest}
+	own := changelog.Header{
+		Kind: change.KindRevert, Changes: r.answer.Changes, Earliest: r.earliest,
+		RevertsCount: len(r.batches), Reverts: r.batches[:min(len(r.batches), changelog.NamedReverts)],
+	}
 	w.Accept(&own, catalog.ApplyChanges, r.engine.now())
 	for i, batch := range r.batches {
 		h, rest, err := changelog.DecodeHeader(records[i])

@@ -92,7 +92,7 @@ func (s *scenario) question(
 	case "batches":
 		for paging, more := (Paging{Size: 2}), true; more && err == nil; more = paging.Token != "" {
 			var page []*BatchInfo
-			page, paging.Token, err = s.Batches(ctx, name, arg("tag"), knownAt, paging)
+			page, paging.Token, err = s.Batches(ctx, name, BatchFilter{Tag: arg("tag")}, knownAt, paging)
 			for _, b := range page {
 				kind := strings.Fields("upsert snapshot truncate revert erase alter rederive expire due")[b.Kind]
 				out += fmt.Sprintf("%s %s changes=%d tag=%s reverted_by=%s\n", b.ID, kind, b.Changes, b.Tag, b.RevertedBy)

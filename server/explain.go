@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"maps"
+	"slices"
 
 	"github.com/scd/scd/engine"
 	"github.com/scd/scd/engine/change"
@@ -101,7 +102,18 @@ func recordedChangeOf(fields []schema.Field, c engine.ChangeInfo) *scdv1.Recorde
 func (s *dimensionService) ListBatches(
 	ctx context.Context, r *scdv1.ListBatchesRequest,
 ) (*scdv1.ListBatchesResponse, error) {
-	batches, next, err := s.batches(ctx, r)
+	filter := engine.BatchFilter{
+		ID: r.GetBatch(), RequestID: r.GetRequestId(), Tag: r.GetTag(), Caller: r.GetCaller(), Reverted: r.GetReverted(),
+	}
+	for _, kind := range slices.Sorted(maps.Keys(batchKinds)) {
+		if batchKinds[kind] == r.GetKind() {
+			filter.Kinds = append(filter.Kinds, kind)
+		}
+	}
+	if r.GetKind() != scdv1.BatchKind_BATCH_KIND_UNSPECIFIED && filter.Kinds == nil {
+		return nil, refusal.New(refusal.InvalidRequest, "kind %d is not a kind of batch", r.GetKind())
+	}
+	batches, next, err := s.engine.Batches(ctx, r.GetDimension(), filter, knownAt(r), pagingOf(r))
 	if err != nil {
 		return nil, err
 	}
@@ -110,19 +122,8 @@ func (s *dimensionService) ListBatches(
 		answer.Batches = append(answer.Batches, &scdv1.Batch{
 			Batch: b.ID, Kind: batchKinds[b.Kind], RecordedAt: timestampOf(b.RecordedAt), Tag: b.Tag, Caller: b.Caller,
 			Changes: uint64(b.Changes), Earliest: timestampOf(b.Earliest), RevertedBy: b.RevertedBy,
+			Reverts: b.Reverts, RevertsCount: uint64(b.RevertsCount),
 		})
 	}
 	return answer, nil
-}
-
-func (s *dimensionService) batches(
-	ctx context.Context, r *scdv1.ListBatchesRequest,
-) ([]*engine.BatchInfo, string, error) {
-	if r.GetRequestId() == "" {
-		return s.engine.Batches(ctx, r.GetDimension(), r.GetTag(), knownAt(r), pagingOf(r))
-	} else if r.GetTag() != "" {
-		return nil, "", refusal.New(refusal.InvalidRequest, "set either tag or request_id")
-	}
-	batches, err := s.engine.BatchOfRequest(ctx, r.GetDimension(), r.GetRequestId(), knownAt(r))
-	return batches, "", err
 }

@@ -25,7 +25,7 @@ func send(t *testing.T, method, url, body string) (int, string) {
 	return response.StatusCode, string(answer)
 }
 
-var varying = regexp.MustCompile(`"(batch|recorded_at|version_id|next_page_token|revision)":"[^"]{8,}"`)
+var varying = regexp.MustCompile(`"(batch|latest_batch|recorded_at|version_id|next_page_token|revision)":"[^"]{8,}"`)
 
 var horizon = regexp.MustCompile(`before \d{4}-[^"]+`)
 

@@ -58,7 +58,7 @@ func (s *replicationService) freshness(ctx context.Context, dimension string) (f
 	all, err := s.engine.Freshness(ctx)
 	for _, f := range all {
 		if dimension == "" || dimension == f.Dimension {
-			m := &scdv1.Freshness{Dimension: f.Dimension}
+			m := &scdv1.Freshness{Dimension: f.Dimension, LatestBatch: f.LatestBatch}
 			if f.LastBatch != schema.Forever {
 				m.LastBatchAt, m.AgeSeconds = timestampOf(f.LastBatch), new(f.Age.Seconds())
 			}

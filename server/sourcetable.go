@@ -38,8 +38,9 @@ func (s *dimensionService) sourceTable(ctx context.Context, dimension string) (s
 	if _, reached, err := s.engine.Follower().Reached(ctx, dimension, note.Cursor); err != nil || !reached {
 		return "", err
 	}
-	first, err := s.engine.BatchOfRequest(ctx, dimension, note.RequestID, engine.Current)
-	if err != nil || (len(first) > 0 && first[0].RevertedBy != "") {
+	filter := engine.BatchFilter{RequestID: note.RequestID, Reverted: true}
+	reverted, _, err := s.engine.Batches(ctx, dimension, filter, engine.Current, engine.Paging{})
+	if err != nil || len(reverted) > 0 {
 		return "", err
 	}
 	return note.Table, nil

@@ -28,7 +28,13 @@ type Header struct {
 	Changes     int
 	Earliest    schema.Time // among its changes, or Forever
 	Reverted    uint64      // the batch that reverted this one, or 0
+	// A revert counts the batches that it retracted, and names up to NamedReverts of them. Format 1 has neither.
+	RevertsCount int
+	Reverts      []uint64
 }
+
+// NamedReverts keeps a revert's header small.
+const NamedReverts = 20
 
 // An Erasure holds some of an erased key's timeline.Traces. A long history takes several.
 type Erasure struct {
@@ -66,7 +72,14 @@ func tagPrefix(tag string) string {
 func (h *Header) Append(b []byte) []byte {
 	fields := wire.AppendString(wire.AppendInt(append(make([]byte, 0, 48), byte(h.Kind)), int64(h.RecordedAt)), h.Tag)
 	fields = wire.AppendInt(wire.AppendUint(fields, uint64(h.Changes)), int64(h.RecordedAt-h.Earliest))
-	return wire.AppendString(b, wire.AppendString(wire.AppendUint(fields, h.Reverted), h.Caller))
+	fields = wire.AppendString(wire.AppendUint(fields, h.Reverted), h.Caller)
+	if h.RevertsCount > 0 {
+		fields = wire.AppendUint(fields, uint64(h.RevertsCount))
+		for _, batch := range h.Reverts {
+			fields = wire.AppendUint(fields, batch)
+		}
+	}
+	return wire.AppendString(b, fields)
 }
 
 // DecodeHeader returns the header in a batch's first record, and the rest of the record.
@@ -75,6 +88,12 @@ func DecodeHeader(record string) (h Header, rest string, err error) {
 	r := wire.NewReader(whole.Text())
 	h.Kind, h.RecordedAt, h.Tag, h.Changes = change.Kind(r.Byte()), schema.Time(r.Int()), r.Text(), int(r.Uint())
 	h.Earliest, h.Reverted, h.Caller = h.RecordedAt-schema.Time(r.Int()), r.Uint(), r.Text()
+	if r.More() {
+		h.RevertsCount = int(r.Uint())
+	}
+	for r.More() {
+		h.Reverts = append(h.Reverts, r.Uint())
+	}
 	return h, whole.Rest(), r.Check("the log")
 }
 

@@ -763,7 +763,7 @@ func (x *RecordedChange) GetUntil() *timestamppb.Timestamp {
 	return nil
 }
 
-// Asks for a page of a dimension's batches.
+// Asks for a page of a dimension's batches: those that pass every filter that is set.
 type ListBatchesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The dimension's name.
@@ -776,8 +776,16 @@ type ListBatchesRequest struct {
 	PageSize int32 `protobuf:"varint,4,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// As in ScanRequest.
 	PageToken string `protobuf:"bytes,5,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	// If set, only the batch that answered this request id, if there is one. It excludes tag.
-	RequestId     string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// If set, only the batch that answered this request id, if there is one.
+	RequestId string `protobuf:"bytes,6,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// If set, only the batches of this kind.
+	Kind BatchKind `protobuf:"varint,7,opt,name=kind,proto3,enum=scd.v1.BatchKind" json:"kind,omitempty"`
+	// If set, only the batches that this caller sent.
+	Caller string `protobuf:"bytes,8,opt,name=caller,proto3" json:"caller,omitempty"`
+	// If set, only the batches that have been reverted.
+	Reverted bool `protobuf:"varint,9,opt,name=reverted,proto3" json:"reverted,omitempty"`
+	// If set, only the batch with this id, if it is in the log.
+	Batch         string `protobuf:"bytes,10,opt,name=batch,proto3" json:"batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -854,12 +862,40 @@ func (x *ListBatchesRequest) GetRequestId() string {
 	return ""
 }
 
+func (x *ListBatchesRequest) GetKind() BatchKind {
+	if x != nil {
+		return x.Kind
+	}
+	return BatchKind_BATCH_KIND_UNSPECIFIED
+}
+
+func (x *ListBatchesRequest) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *ListBatchesRequest) GetReverted() bool {
+	if x != nil {
+		return x.Reverted
+	}
+	return false
+}
+
+func (x *ListBatchesRequest) GetBatch() string {
+	if x != nil {
+		return x.Batch
+	}
+	return ""
+}
+
 // A page of batches.
 type ListBatchesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The batches, newest first.
 	Batches []*Batch `protobuf:"bytes,1,rep,name=batches,proto3" json:"batches,omitempty"`
-	// Empty on the last page.
+	// Empty on the last page. A page looks at up to 100,000 batches, so one before the last may be short or empty.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -927,7 +963,11 @@ type Batch struct {
 	// The id of the revert that retracted it, if one has.
 	RevertedBy string `protobuf:"bytes,7,opt,name=reverted_by,json=revertedBy,proto3" json:"reverted_by,omitempty"`
 	// Who sent it: the name of a token or a certificate, or the kind of a source. Otherwise empty.
-	Caller        string `protobuf:"bytes,8,opt,name=caller,proto3" json:"caller,omitempty"`
+	Caller string `protobuf:"bytes,8,opt,name=caller,proto3" json:"caller,omitempty"`
+	// For a revert: the ids of the first 20 batches that it retracted. A revert from storage format 1 names none.
+	Reverts []string `protobuf:"bytes,9,rep,name=reverts,proto3" json:"reverts,omitempty"`
+	// For a revert that names any: how many batches it retracted.
+	RevertsCount  uint64 `protobuf:"varint,10,opt,name=reverts_count,json=revertsCount,proto3" json:"reverts_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1018,6 +1058,20 @@ func (x *Batch) GetCaller() string {
 	return ""
 }
 
+func (x *Batch) GetReverts() []string {
+	if x != nil {
+		return x.Reverts
+	}
+	return nil
+}
+
+func (x *Batch) GetRevertsCount() uint64 {
+	if x != nil {
+		return x.RevertsCount
+	}
+	return 0
+}
+
 var File_scd_v1_explain_proto protoreflect.FileDescriptor
 
 const file_scd_v1_explain_proto_rawDesc = "" +
@@ -1087,7 +1141,7 @@ const file_scd_v1_explain_proto_rawDesc = "" +
 	"recordedAt\x12\x1a\n" +
 	"\breverted\x18\f \x01(\bR\breverted\x125\n" +
 	"\x05until\x18\r \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x05until\x88\x01\x01B\b\n" +
-	"\x06_until\"\xd6\x01\n" +
+	"\x06_until\"\xc7\x02\n" +
 	"\x12ListBatchesRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x125\n" +
@@ -1096,10 +1150,15 @@ const file_scd_v1_explain_proto_rawDesc = "" +
 	"\n" +
 	"page_token\x18\x05 \x01(\tR\tpageToken\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x06 \x01(\tR\trequestId\"f\n" +
+	"request_id\x18\x06 \x01(\tR\trequestId\x12%\n" +
+	"\x04kind\x18\a \x01(\x0e2\x11.scd.v1.BatchKindR\x04kind\x12\x16\n" +
+	"\x06caller\x18\b \x01(\tR\x06caller\x12\x1a\n" +
+	"\breverted\x18\t \x01(\bR\breverted\x12\x14\n" +
+	"\x05batch\x18\n" +
+	" \x01(\tR\x05batch\"f\n" +
 	"\x13ListBatchesResponse\x12'\n" +
 	"\abatches\x18\x01 \x03(\v2\r.scd.v1.BatchR\abatches\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x9e\x02\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xdd\x02\n" +
 	"\x05Batch\x12\x14\n" +
 	"\x05batch\x18\x01 \x01(\tR\x05batch\x12%\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x11.scd.v1.BatchKindR\x04kind\x12;\n" +
@@ -1110,7 +1169,10 @@ const file_scd_v1_explain_proto_rawDesc = "" +
 	"\bearliest\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\bearliest\x12\x1f\n" +
 	"\vreverted_by\x18\a \x01(\tR\n" +
 	"revertedBy\x12\x16\n" +
-	"\x06caller\x18\b \x01(\tR\x06caller*\xf6\x01\n" +
+	"\x06caller\x18\b \x01(\tR\x06caller\x12\x18\n" +
+	"\areverts\x18\t \x03(\tR\areverts\x12#\n" +
+	"\rreverts_count\x18\n" +
+	" \x01(\x04R\frevertsCount*\xf6\x01\n" +
 	"\tBatchKind\x12\x1a\n" +
 	"\x16BATCH_KIND_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11BATCH_KIND_UPSERT\x10\x01\x12\x17\n" +
@@ -1179,15 +1241,16 @@ var file_scd_v1_explain_proto_depIdxs = []int32{
 	12, // 22: scd.v1.RecordedChange.recorded_at:type_name -> google.protobuf.Timestamp
 	12, // 23: scd.v1.RecordedChange.until:type_name -> google.protobuf.Timestamp
 	12, // 24: scd.v1.ListBatchesRequest.known_at:type_name -> google.protobuf.Timestamp
-	10, // 25: scd.v1.ListBatchesResponse.batches:type_name -> scd.v1.Batch
-	0,  // 26: scd.v1.Batch.kind:type_name -> scd.v1.BatchKind
-	12, // 27: scd.v1.Batch.recorded_at:type_name -> google.protobuf.Timestamp
-	12, // 28: scd.v1.Batch.earliest:type_name -> google.protobuf.Timestamp
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	0,  // 25: scd.v1.ListBatchesRequest.kind:type_name -> scd.v1.BatchKind
+	10, // 26: scd.v1.ListBatchesResponse.batches:type_name -> scd.v1.Batch
+	0,  // 27: scd.v1.Batch.kind:type_name -> scd.v1.BatchKind
+	12, // 28: scd.v1.Batch.recorded_at:type_name -> google.protobuf.Timestamp
+	12, // 29: scd.v1.Batch.earliest:type_name -> google.protobuf.Timestamp
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_explain_proto_init() }

@@ -655,7 +655,10 @@ type Freshness struct {
 	// When that batch was recorded. Unset if there has been none.
 	LastBatchAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_batch_at,json=lastBatchAt,proto3" json:"last_batch_at,omitempty"`
 	// How long ago that is, by the server's clock. Unset if there has been none.
-	AgeSeconds    *float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3,oneof" json:"age_seconds,omitempty"`
+	AgeSeconds *float64 `protobuf:"fixed64,3,opt,name=age_seconds,json=ageSeconds,proto3,oneof" json:"age_seconds,omitempty"`
+	// The id of the dimension's newest batch of any kind, or empty. While it stays the same, so do the answers to reads.
+	// A batch that takes several commits shows only once it has reached every key, and so do the batches after it.
+	LatestBatch   string `protobuf:"bytes,4,opt,name=latest_batch,json=latestBatch,proto3" json:"latest_batch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -709,6 +712,13 @@ func (x *Freshness) GetAgeSeconds() float64 {
 		return *x.AgeSeconds
 	}
 	return 0
+}
+
+func (x *Freshness) GetLatestBatch() string {
+	if x != nil {
+		return x.LatestBatch
+	}
+	return ""
 }
 
 // The changes of one dimension that have yet to fall due.
@@ -2104,12 +2114,13 @@ const file_scd_v1_replication_proto_rawDesc = "" +
 	"\fwriting_base\x18\x06 \x01(\bR\vwritingBase\x12#\n" +
 	"\rshipped_bytes\x18\a \x01(\x04R\fshippedBytes\x12\x14\n" +
 	"\x05error\x18\b \x01(\tR\x05error\x12\x16\n" +
-	"\x06advice\x18\t \x01(\tR\x06advice\"\x9f\x01\n" +
+	"\x06advice\x18\t \x01(\tR\x06advice\"\xc2\x01\n" +
 	"\tFreshness\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12>\n" +
 	"\rlast_batch_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vlastBatchAt\x12$\n" +
 	"\vage_seconds\x18\x03 \x01(\x01H\x00R\n" +
-	"ageSeconds\x88\x01\x01B\x0e\n" +
+	"ageSeconds\x88\x01\x01\x12!\n" +
+	"\flatest_batch\x18\x04 \x01(\tR\vlatestBatchB\x0e\n" +
 	"\f_age_seconds\"\x81\x01\n" +
 	"\x10ScheduledChanges\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x18\n" +

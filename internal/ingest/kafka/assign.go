@@ -107,7 +107,8 @@ func (s *session) resume(ctx context.Context, partition int32, committed, first 
 	}
 	// A dimension that was fed without a checkpoint may lack any message. A new dimension starts with the first message
 	// that retention has left.
-	fed, _, err := s.Engine.Batches(ctx, s.topic.Dimension, s.Tag(), engine.Current, engine.Paging{Size: 1})
+	tagged := engine.BatchFilter{Tag: s.Tag()}
+	fed, _, err := s.Engine.Batches(ctx, s.topic.Dimension, tagged, engine.Current, engine.Paging{Size: 1})
 	if len(fed) > 0 {
 		return start{offset: first}, 0, err
 	}

@@ -57,7 +57,7 @@ func (d *Driver) revert() {
 }
 
 func (d *Driver) oldestLogged() schema.Time {
-	batches, _, err := d.Engine.Batches(d.t.Context(), d.name, "", engine.Current, engine.Paging{})
+	batches, _, err := d.Engine.Batches(d.t.Context(), d.name, engine.BatchFilter{}, engine.Current, engine.Paging{})
 	d.check(err)
 	return batches[len(batches)-1].RecordedAt
 }
@@ -146,7 +146,7 @@ func (d *Driver) alter() {
 	}
 	d.same("history after a dry run", d.lines(d.history(always, engine.Current, 0)), d.lines(before))
 	d.apply(engine.ApplyOptions{AllowDrop: planned.NeedsAllowDrop})
-	batches, _, err := d.Engine.Batches(d.t.Context(), d.name, "", engine.Current, engine.Paging{})
+	batches, _, err := d.Engine.Batches(d.t.Context(), d.name, engine.BatchFilter{}, engine.Current, engine.Paging{})
 	d.check(err)
 	if i := slices.IndexFunc(batches, func(b *engine.BatchInfo) bool { return b.Kind == change.KindRederive }); i >= 0 {
 		d.model.number(batches[i].RecordedAt, kind == "version_ids")

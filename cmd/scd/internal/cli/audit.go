@@ -44,27 +44,3 @@ func newChanges() *cobra.Command {
 		})
 	})
 }
-
-func newBatches() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "batches DIMENSION",
-		Short:   "Show a dimension's batches, newest first",
-		Example: "  scd batches customers --limit 10\n  scd batches customers --tag crm-export",
-	}
-	tag := cmd.Flags().String("tag", "", "only the batches with this tag")
-	limit := cmd.Flags().Uint32("limit", 0, "at most this many (default: all)")
-	knownAt := knownAtFlag(cmd)
-	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
-		left := int(*limit) // with no limit, it falls below zero
-		return printPages(c, "batches", output.Batches, func(token string) (page[*scdv1.Batch], error) {
-			a, err := c.dimensions.ListBatches(ctx, &scdv1.ListBatchesRequest{
-				Dimension: args[0], Tag: *tag, KnownAt: knownAt.time, PageSize: int32(min(max(left, 0), 1000)), PageToken: token,
-			})
-			left -= len(a.GetBatches())
-			if left == 0 {
-				return page[*scdv1.Batch]{items: a.GetBatches()}, err
-			}
-			return page[*scdv1.Batch]{items: a.GetBatches(), next: a.GetNextPageToken()}, err
-		})
-	})
-}

@@ -57,6 +57,7 @@ var choices = map[string][]string{
 	"null-marker":   {"null", "unchanged"},
 	"destination":   {"parquet", "iceberg", "snowflake"},
 	"tables":        {"drop", "keep"},
+	"kind":          batchKinds(),
 	"log-level":     {"debug", "info", "warn", "error"},
 	"log-format":    {"text", "json"},
 }

@@ -27,12 +27,12 @@ func printPages[T proto.Message](
 ) error {
 	w := bufio.NewWriter(c.out) // Flush reports any error
 	separator := `{"` + name + `":[`
-	for token := ""; ; {
+	for token, anyItems := "", false; ; {
 		p, err := fetch(token)
 		if err != nil {
 			return err
 		}
-		token = p.next
+		token, anyItems = p.next, anyItems || len(p.items) > 0
 		if c.json {
 			for _, item := range p.items {
 				fmt.Fprintf(w, "%s\n%s", separator, apijson.MarshalPart(item, p.columns))
@@ -41,7 +41,7 @@ func printPages[T proto.Message](
 			if token == "" {
 				fmt.Fprint(w, strings.TrimPrefix(separator, ","), "\n]}\n")
 			}
-		} else {
+		} else if len(p.items) > 0 || (token == "" && !anyItems) { // a header alone says that there are none
 			fmt.Fprint(w, table(p.items, p.columns))
 		}
 		if err := w.Flush(); err != nil || token == "" {
