@@ -127,7 +127,7 @@ func (d *Dimension[T]) event(m *scdv1.WatchResponse) (Event[T], error) {
 		Kind: eventKinds[m.GetKind()], Cursor: m.GetCursor(), Batch: m.GetBatch(), RecordedAt: timeOf(m.GetRecordedAt()),
 		Since: timeOf(m.GetSince()), VersionIDs: m.GetVersionIds(), FormerVersionIDs: m.GetFormerVersionIds(),
 	}
-	if m.GetDefinition() != nil {
+	if m.GetKind() == scdv1.EventKind_EVENT_KIND_ALTERED {
 		e.Definition = new(definitionOf(m.GetDefinition()))
 	}
 	for _, part := range m.GetKey() {

@@ -33,19 +33,22 @@ func (e *Engine) withReadSnapshot(
 	})
 }
 
-// An ExportQuery asks for the rows as of a time, or else for every version.
+// An ExportQuery asks for the rows as of a time, or else for the versions that History asks for.
 type ExportQuery struct {
 	AsOf, KnownAt schema.Time
-	History       bool
+	History       *HistoryQuery
 }
 
 // Export passes on every page of Scan or History, all of one moment.
 func (e *Engine) Export(ctx context.Context, name string, query ExportQuery, each func(*Page) error) error {
-	return e.withReadSnapshot(ctx, name, query.KnownAt, func(d *catalog.Dimension) error {
+	return e.withReadSnapshot(ctx, name, query.KnownAt, func(d *catalog.Dimension) (err error) {
 		q := versionQuery{from: query.AsOf, to: query.AsOf + 1}
-		if query.History {
-			q = versionQuery{from: schema.MinTime, to: schema.Forever, isHistory: true}
-		} else if err := d.CheckAsOf("as_of", query.AsOf, e.now()); err != nil {
+		if query.History != nil {
+			q, err = query.History.check(d, e.now())
+		} else {
+			err = d.CheckAsOf("as_of", query.AsOf, e.now())
+		}
+		if err != nil {
 			return err
 		}
 		for paging := (Paging{}); ; {

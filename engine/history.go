@@ -45,24 +45,31 @@ func (e *Engine) Scan(
 func (e *Engine) History(
 	ctx context.Context, name string, query HistoryQuery, knownAt schema.Time, paging Paging,
 ) (page *Page, err error) {
-	if query.From > query.To {
-		return nil, refusal.New(refusal.InvalidRequest, "from (%s) is after to (%s)", query.From, query.To)
-	}
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
-		q := versionQuery{from: query.From, to: query.To, knownAt: knownAt, isHistory: true}
-		err := d.CheckHorizon("to", query.To, e.now())
-		if query.From != schema.MinTime {
-			err = d.CheckHorizon("from", query.From, e.now())
-		}
-		if err == nil && len(query.Key) > 0 {
-			q.only, err = parseKey(d, query.Key)
-		}
+		q, err := query.check(d, e.now())
 		if err == nil {
+			q.knownAt = knownAt
 			page, err = readPage(d, &q, paging)
 		}
 		return err
 	})
 	return page, err
+}
+
+// check refuses a span or a key that the dimension cannot answer for.
+func (query HistoryQuery) check(d *catalog.Dimension, now schema.Time) (versionQuery, error) {
+	q := versionQuery{from: query.From, to: query.To, isHistory: true}
+	if query.From > query.To {
+		return q, refusal.New(refusal.InvalidRequest, "from (%s) is after to (%s)", query.From, query.To)
+	}
+	err := d.CheckHorizon("to", query.To, now)
+	if query.From != schema.MinTime {
+		err = d.CheckHorizon("from", query.From, now)
+	}
+	if err == nil && len(query.Key) > 0 {
+		q.only, err = parseKey(d, query.Key)
+	}
+	return q, err
 }
 
 type versionQuery struct {

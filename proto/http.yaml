@@ -45,6 +45,8 @@ http:
       get: /v1/dimensions/{dimension}/history
     - selector: scd.v1.DimensionService.Count
       get: /v1/dimensions/{dimension}/count
+    - selector: scd.v1.DimensionService.Export
+      get: /v1/dimensions/{dimension}/export
     - selector: scd.v1.DimensionService.Explain
       get: /v1/dimensions/{dimension}/explain
     - selector: scd.v1.DimensionService.ListChanges

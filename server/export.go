@@ -19,15 +19,28 @@ import (
 func (s *dimensionService) Export(
 	r *scdv1.ExportRequest, stream grpc.ServerStreamingServer[scdv1.ExportResponse],
 ) error {
-	if r.GetHistory() && r.GetAsOf() != nil {
+	query := engine.ExportQuery{AsOf: asOf(r), KnownAt: knownAt(r)}
+	switch {
+	case r.GetHistory() && r.GetAsOf() != nil:
 		return refusal.New(refusal.InvalidRequest, "set either history or as_of")
+	case r.GetHistory():
+		query.History = new(historyQueryOf(r.GetKey(), r))
+	case len(r.GetKey()) > 0 || r.GetFrom() != nil || r.GetTo() != nil:
+		return refusal.New(refusal.InvalidRequest, "key, from and to need history")
 	}
-	query := engine.ExportQuery{AsOf: asOf(r), KnownAt: knownAt(r), History: r.GetHistory()}
-	first := true
-	return s.engine.Export(stream.Context(), r.GetDimension(), query, func(page *engine.Page) error {
-		answer := &scdv1.ExportResponse{Columns: columnsOf(page.Schema), Versions: versionsOf(page)}
+	first, table := true, arrowExport{history: r.GetHistory()}
+	return s.engine.Export(stream.Context(), r.GetDimension(), query, func(page *engine.Page) (err error) {
+		answer := &scdv1.ExportResponse{}
 		if first {
 			answer.Definition, first = message.OfDefinition(page.Schema), false
+		}
+		if r.GetArrow() {
+			answer.Arrow, err = table.encode(page)
+		} else {
+			answer.Columns, answer.Versions = columnsOf(page.Schema), versionsOf(page)
+		}
+		if err != nil {
+			return err
 		}
 		return stream.Send(answer)
 	})

@@ -3,6 +3,7 @@ package server
 import (
 	"google.golang.org/grpc"
 
+	"github.com/scd/scd/engine/refusal"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/message"
 	"github.com/scd/scd/query"
@@ -20,6 +21,12 @@ func (s *queryService) Query(r *scdv1.QueryRequest, stream grpc.ServerStreamingS
 	request := query.Request{
 		SQL: r.GetSql(), Params: keyOf(r.GetParams()), AsOf: timeOf(r.GetAsOf()), KnownAt: timeOf(r.GetKnownAt()),
 		MaxRows: r.GetMaxRows(), Authorize: s.auth.Reader(credentialsOf(ctx)),
+	}
+	if r.GetArrow() && r.GetMaxRows() > 0 {
+		return refusal.New(refusal.InvalidRequest,
+			"an Arrow stream cannot say that max_rows has left rows out: use LIMIT instead")
+	} else if r.GetArrow() {
+		return s.queries.Query(ctx, request, sendArrowResult(stream))
 	}
 	first := true
 	return s.queries.Query(ctx, request, func(page *query.Page) error {

@@ -178,10 +178,13 @@ func (s *dimensionService) Scan(ctx context.Context, r *scdv1.ScanRequest) (*scd
 	return &scdv1.ScanResponse{Columns: columnsOf(page.Schema), Rows: versionsOf(page), NextPageToken: page.NextToken}, nil
 }
 
-func (s *dimensionService) History(ctx context.Context, r *scdv1.HistoryRequest) (*scdv1.HistoryResponse, error) {
+func historyQueryOf(key []*scdv1.Value, r hasRange) engine.HistoryQuery {
 	from, to := timeOr(r.GetFrom(), schema.MinTime), timeOr(r.GetTo(), schema.Forever)
-	query := engine.HistoryQuery{Key: keyOf(r.GetKey()), From: from, To: to}
-	page, err := s.engine.History(ctx, r.GetDimension(), query, knownAt(r), pagingOf(r))
+	return engine.HistoryQuery{Key: keyOf(key), From: from, To: to}
+}
+
+func (s *dimensionService) History(ctx context.Context, r *scdv1.HistoryRequest) (*scdv1.HistoryResponse, error) {
+	page, err := s.engine.History(ctx, r.GetDimension(), historyQueryOf(r.GetKey(), r), knownAt(r), pagingOf(r))
 	if err != nil {
 		return nil, err
 	}

@@ -101,3 +101,23 @@ func (s *Schema) checkCollisions() error {
 	}
 	return nil
 }
+
+// NumberRepeats returns the names of a result's columns with those that repeat numbered, as in id, id_1. A reader of a
+// file or a table would keep only one of each, and many readers ignore case.
+func NumberRepeats(names []string) []string {
+	taken, repeats := map[string]bool{}, map[string]int{}
+	for _, name := range names {
+		taken[strings.ToLower(name)] = true
+	}
+	numbered := make([]string, len(names))
+	for i, given := range names {
+		name, folded := given, strings.ToLower(given)
+		number, isRepeat := repeats[folded]
+		for isRepeat && taken[strings.ToLower(name)] {
+			number++
+			name = fmt.Sprintf("%s_%d", given, number)
+		}
+		repeats[folded], taken[strings.ToLower(name)], numbered[i] = number, true, name
+	}
+	return numbered
+}

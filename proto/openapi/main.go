@@ -109,9 +109,13 @@ func (all schemas) operation(m *protogen.Method, id, path string, r route) objec
 			result, {"type": "object", "required": []string{"error"}, "properties": object{"error": ref("Error")}},
 		}}
 	}
+	contents := content(mediaType, result)
+	if m.Input.Desc.Fields().ByName("arrow") != nil {
+		contents["application/vnd.apache.arrow.stream"] = object{}
+	}
 	o := object{"operationId": id, "description": prose(m.Comments),
 		"tags": []string{m.Parent.GoName}, "responses": object{
-			"200":     object{"description": prose(answer.Comments), "content": content(mediaType, result)},
+			"200":     object{"description": prose(answer.Comments), "content": contents},
 			"default": object{"description": "A refusal or a failure.", "content": content("application/json", ref("Error"))},
 		}}
 	parameters := []object{}

@@ -109,7 +109,15 @@ type ExportRequest struct {
 	// Send every version instead. It excludes as_of.
 	History bool `protobuf:"varint,3,opt,name=history,proto3" json:"history,omitempty"`
 	// As in GetRequest.
-	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	KnownAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	// With history: as in HistoryRequest.
+	Key []*Value `protobuf:"bytes,5,rep,name=key,proto3" json:"key,omitempty"`
+	// With history: as in HistoryRequest.
+	From *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=from,proto3" json:"from,omitempty"`
+	// With history: as in HistoryRequest.
+	To *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=to,proto3" json:"to,omitempty"`
+	// Answer with arrow instead of versions. In HTTP, send the header Accept: application/vnd.apache.arrow.stream.
+	Arrow         bool `protobuf:"varint,8,opt,name=arrow,proto3" json:"arrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -172,6 +180,34 @@ func (x *ExportRequest) GetKnownAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ExportRequest) GetKey() []*Value {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
+func (x *ExportRequest) GetFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *ExportRequest) GetTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *ExportRequest) GetArrow() bool {
+	if x != nil {
+		return x.Arrow
+	}
+	return false
+}
+
 // Some of the rows or versions. There is at least one such message.
 type ExportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -180,7 +216,10 @@ type ExportResponse struct {
 	// As in GetResponse.
 	Columns []string `protobuf:"bytes,2,rep,name=columns,proto3" json:"columns,omitempty"`
 	// The versions, in order of key and then oldest first.
-	Versions      []*Version `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	Versions []*Version `protobuf:"bytes,3,rep,name=versions,proto3" json:"versions,omitempty"`
+	// If the request set arrow: the next bytes of an Arrow IPC stream, which has the columns of a destination's table.
+	// In HTTP the body is that stream.
+	Arrow         []byte `protobuf:"bytes,4,opt,name=arrow,proto3" json:"arrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -232,6 +271,13 @@ func (x *ExportResponse) GetColumns() []string {
 func (x *ExportResponse) GetVersions() []*Version {
 	if x != nil {
 		return x.Versions
+	}
+	return nil
+}
+
+func (x *ExportResponse) GetArrow() []byte {
+	if x != nil {
+		return x.Arrow
 	}
 	return nil
 }
@@ -495,18 +541,23 @@ var File_scd_v1_export_proto protoreflect.FileDescriptor
 
 const file_scd_v1_export_proto_rawDesc = "" +
 	"\n" +
-	"\x13scd/v1/export.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16scd/v1/dimension.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/value.proto\"\xaf\x01\n" +
+	"\x13scd/v1/export.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16scd/v1/dimension.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/value.proto\"\xc2\x02\n" +
 	"\rExportRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x18\n" +
 	"\ahistory\x18\x03 \x01(\bR\ahistory\x125\n" +
-	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\x8b\x01\n" +
+	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1f\n" +
+	"\x03key\x18\x05 \x03(\v2\r.scd.v1.ValueR\x03key\x12.\n" +
+	"\x04from\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
+	"\x02to\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12\x14\n" +
+	"\x05arrow\x18\b \x01(\bR\x05arrow\"\xa1\x01\n" +
 	"\x0eExportResponse\x122\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x12.scd.v1.DefinitionR\n" +
 	"definition\x12\x18\n" +
 	"\acolumns\x18\x02 \x03(\tR\acolumns\x12+\n" +
-	"\bversions\x18\x03 \x03(\v2\x0f.scd.v1.VersionR\bversions\"k\n" +
+	"\bversions\x18\x03 \x03(\v2\x0f.scd.v1.VersionR\bversions\x12\x14\n" +
+	"\x05arrow\x18\x04 \x01(\fR\x05arrow\"k\n" +
 	"\x14ExportChangesRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x125\n" +
 	"\bknown_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\xe7\x01\n" +
@@ -567,30 +618,33 @@ var file_scd_v1_export_proto_goTypes = []any{
 	(*ExportChangesResponse)(nil), // 4: scd.v1.ExportChangesResponse
 	(*ExportedChange)(nil),        // 5: scd.v1.ExportedChange
 	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
-	(*Definition)(nil),            // 7: scd.v1.Definition
-	(*Version)(nil),               // 8: scd.v1.Version
-	(*Suppressions)(nil),          // 9: scd.v1.Suppressions
-	(*Value)(nil),                 // 10: scd.v1.Value
+	(*Value)(nil),                 // 7: scd.v1.Value
+	(*Definition)(nil),            // 8: scd.v1.Definition
+	(*Version)(nil),               // 9: scd.v1.Version
+	(*Suppressions)(nil),          // 10: scd.v1.Suppressions
 }
 var file_scd_v1_export_proto_depIdxs = []int32{
 	6,  // 0: scd.v1.ExportRequest.as_of:type_name -> google.protobuf.Timestamp
 	6,  // 1: scd.v1.ExportRequest.known_at:type_name -> google.protobuf.Timestamp
-	7,  // 2: scd.v1.ExportResponse.definition:type_name -> scd.v1.Definition
-	8,  // 3: scd.v1.ExportResponse.versions:type_name -> scd.v1.Version
-	6,  // 4: scd.v1.ExportChangesRequest.known_at:type_name -> google.protobuf.Timestamp
-	7,  // 5: scd.v1.ExportChangesResponse.definition:type_name -> scd.v1.Definition
-	5,  // 6: scd.v1.ExportChangesResponse.changes:type_name -> scd.v1.ExportedChange
-	9,  // 7: scd.v1.ExportChangesResponse.suppressions:type_name -> scd.v1.Suppressions
-	0,  // 8: scd.v1.ExportedChange.op:type_name -> scd.v1.ExportedOp
-	6,  // 9: scd.v1.ExportedChange.time:type_name -> google.protobuf.Timestamp
-	10, // 10: scd.v1.ExportedChange.values:type_name -> scd.v1.Value
-	6,  // 11: scd.v1.ExportedChange.recorded_at:type_name -> google.protobuf.Timestamp
-	6,  // 12: scd.v1.ExportedChange.until:type_name -> google.protobuf.Timestamp
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	7,  // 2: scd.v1.ExportRequest.key:type_name -> scd.v1.Value
+	6,  // 3: scd.v1.ExportRequest.from:type_name -> google.protobuf.Timestamp
+	6,  // 4: scd.v1.ExportRequest.to:type_name -> google.protobuf.Timestamp
+	8,  // 5: scd.v1.ExportResponse.definition:type_name -> scd.v1.Definition
+	9,  // 6: scd.v1.ExportResponse.versions:type_name -> scd.v1.Version
+	6,  // 7: scd.v1.ExportChangesRequest.known_at:type_name -> google.protobuf.Timestamp
+	8,  // 8: scd.v1.ExportChangesResponse.definition:type_name -> scd.v1.Definition
+	5,  // 9: scd.v1.ExportChangesResponse.changes:type_name -> scd.v1.ExportedChange
+	10, // 10: scd.v1.ExportChangesResponse.suppressions:type_name -> scd.v1.Suppressions
+	0,  // 11: scd.v1.ExportedChange.op:type_name -> scd.v1.ExportedOp
+	6,  // 12: scd.v1.ExportedChange.time:type_name -> google.protobuf.Timestamp
+	7,  // 13: scd.v1.ExportedChange.values:type_name -> scd.v1.Value
+	6,  // 14: scd.v1.ExportedChange.recorded_at:type_name -> google.protobuf.Timestamp
+	6,  // 15: scd.v1.ExportedChange.until:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_export_proto_init() }

@@ -34,7 +34,9 @@ type QueryRequest struct {
 	// Leaves out what was recorded, or reverted, after this time.
 	KnownAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
 	// Ends the result after this many rows. 0 is no limit.
-	MaxRows       uint64 `protobuf:"varint,5,opt,name=max_rows,json=maxRows,proto3" json:"max_rows,omitempty"`
+	MaxRows uint64 `protobuf:"varint,5,opt,name=max_rows,json=maxRows,proto3" json:"max_rows,omitempty"`
+	// Answer with arrow instead of columns and rows. It excludes max_rows. In HTTP, as in ExportRequest.
+	Arrow         bool `protobuf:"varint,6,opt,name=arrow,proto3" json:"arrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -104,6 +106,13 @@ func (x *QueryRequest) GetMaxRows() uint64 {
 	return 0
 }
 
+func (x *QueryRequest) GetArrow() bool {
+	if x != nil {
+		return x.Arrow
+	}
+	return false
+}
+
 // Some rows of a result.
 type QueryResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -114,7 +123,9 @@ type QueryResponse struct {
 	// Set if max_rows has left rows out. Only the last message has it.
 	Truncated bool `protobuf:"varint,3,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// Set on the last message.
-	LastPage      bool `protobuf:"varint,4,opt,name=last_page,json=lastPage,proto3" json:"last_page,omitempty"`
+	LastPage bool `protobuf:"varint,4,opt,name=last_page,json=lastPage,proto3" json:"last_page,omitempty"`
+	// If the request set arrow: the next bytes of an Arrow IPC stream. Names that repeat are numbered, as in id, id_1.
+	Arrow         []byte `protobuf:"bytes,5,opt,name=arrow,proto3" json:"arrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -175,6 +186,13 @@ func (x *QueryResponse) GetLastPage() bool {
 		return x.LastPage
 	}
 	return false
+}
+
+func (x *QueryResponse) GetArrow() []byte {
+	if x != nil {
+		return x.Arrow
+	}
+	return nil
 }
 
 // A column of a result.
@@ -282,18 +300,20 @@ var File_scd_v1_query_proto protoreflect.FileDescriptor
 
 const file_scd_v1_query_proto_rawDesc = "" +
 	"\n" +
-	"\x12scd/v1/query.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12scd/v1/value.proto\"\xca\x01\n" +
+	"\x12scd/v1/query.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12scd/v1/value.proto\"\xe0\x01\n" +
 	"\fQueryRequest\x12\x10\n" +
 	"\x03sql\x18\x01 \x01(\tR\x03sql\x12%\n" +
 	"\x06params\x18\x02 \x03(\v2\r.scd.v1.ValueR\x06params\x12/\n" +
 	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x125\n" +
 	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x19\n" +
-	"\bmax_rows\x18\x05 \x01(\x04R\amaxRows\"\x9f\x01\n" +
+	"\bmax_rows\x18\x05 \x01(\x04R\amaxRows\x12\x14\n" +
+	"\x05arrow\x18\x06 \x01(\bR\x05arrow\"\xb5\x01\n" +
 	"\rQueryResponse\x12-\n" +
 	"\acolumns\x18\x01 \x03(\v2\x13.scd.v1.QueryColumnR\acolumns\x12$\n" +
 	"\x04rows\x18\x02 \x03(\v2\x10.scd.v1.QueryRowR\x04rows\x12\x1c\n" +
 	"\ttruncated\x18\x03 \x01(\bR\ttruncated\x12\x1b\n" +
-	"\tlast_page\x18\x04 \x01(\bR\blastPage\"5\n" +
+	"\tlast_page\x18\x04 \x01(\bR\blastPage\x12\x14\n" +
+	"\x05arrow\x18\x05 \x01(\fR\x05arrow\"5\n" +
 	"\vQueryColumn\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\"1\n" +

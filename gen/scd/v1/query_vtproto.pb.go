@@ -49,6 +49,13 @@ func (m *QueryResponse) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Arrow) > 0 {
+		i -= len(m.Arrow)
+		copy(dAtA[i:], m.Arrow)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Arrow)))
+		i--
+		dAtA[i] = 0x2a
+	}
 	if m.LastPage {
 		i--
 		if m.LastPage {
@@ -211,6 +218,10 @@ func (m *QueryResponse) SizeVT() (n int) {
 	}
 	if m.LastPage {
 		n += 2
+	}
+	l = len(m.Arrow)
+	if l > 0 {
+		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -387,6 +398,37 @@ func (m *QueryResponse) UnmarshalVTUnsafe(dAtA []byte) error {
 				}
 			}
 			m.LastPage = bool(v != 0)
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Arrow", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Arrow = dAtA[iNdEx:postIndex]
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

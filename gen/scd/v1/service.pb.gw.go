@@ -853,6 +853,43 @@ func local_request_DimensionService_Count_0(ctx context.Context, marshaler runti
 	return msg, metadata, err
 }
 
+var filter_DimensionService_Export_0 = &utilities.DoubleArray{Encoding: map[string]int{"dimension": 0}, Base: []int{1, 1, 0}, Check: []int{0, 1, 2}}
+
+func request_DimensionService_Export_0(ctx context.Context, marshaler runtime.Marshaler, client DimensionServiceClient, req *http.Request, pathParams map[string]string) (DimensionService_ExportClient, runtime.ServerMetadata, error) {
+	var (
+		protoReq ExportRequest
+		metadata runtime.ServerMetadata
+		err      error
+	)
+	val, ok := pathParams["dimension"]
+	if !ok {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "missing parameter %s", "dimension")
+	}
+	protoReq.Dimension, err = runtime.String(val)
+	if err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "type mismatch, parameter: %s, error: %v", "dimension", err)
+	}
+	if err := req.ParseForm(); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if err := runtime.PopulateQueryParameters(&protoReq, req.Form, filter_DimensionService_Export_0); err != nil {
+		return nil, metadata, status.Errorf(codes.InvalidArgument, "%v", err)
+	}
+	if req.Body != nil {
+		_, _ = io.Copy(io.Discard, req.Body)
+	}
+	stream, err := client.Export(ctx, &protoReq)
+	if err != nil {
+		return nil, metadata, err
+	}
+	header, err := stream.Header()
+	if err != nil {
+		return nil, metadata, err
+	}
+	metadata.HeaderMD = header
+	return stream, metadata, nil
+}
+
 var filter_DimensionService_Explain_0 = &utilities.DoubleArray{Encoding: map[string]int{"dimension": 0}, Base: []int{1, 1, 0}, Check: []int{0, 1, 2}}
 
 func request_DimensionService_Explain_0(ctx context.Context, marshaler runtime.Marshaler, client DimensionServiceClient, req *http.Request, pathParams map[string]string) (proto.Message, runtime.ServerMetadata, error) {
@@ -1599,6 +1636,13 @@ func RegisterDimensionServiceHandlerServer(ctx context.Context, mux *runtime.Ser
 		}
 		forward_DimensionService_Count_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+
+	mux.Handle(http.MethodGet, pattern_DimensionService_Export_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		err := status.Error(codes.Unimplemented, "streaming calls are not yet supported in the in-process transport")
+		_, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+		return
+	})
 	mux.Handle(http.MethodGet, pattern_DimensionService_Explain_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -2058,6 +2102,23 @@ func RegisterDimensionServiceHandlerClient(ctx context.Context, mux *runtime.Ser
 		}
 		forward_DimensionService_Count_0(annotatedContext, mux, outboundMarshaler, w, req, resp, mux.GetForwardResponseOptions()...)
 	})
+	mux.Handle(http.MethodGet, pattern_DimensionService_Export_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
+		ctx, cancel := context.WithCancel(req.Context())
+		defer cancel()
+		inboundMarshaler, outboundMarshaler := runtime.MarshalerForRequest(mux, req)
+		annotatedContext, err := runtime.AnnotateContext(ctx, mux, req, "/scd.v1.DimensionService/Export", runtime.WithHTTPPathPattern("/v1/dimensions/{dimension}/export"))
+		if err != nil {
+			runtime.HTTPError(ctx, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		resp, md, err := request_DimensionService_Export_0(annotatedContext, inboundMarshaler, client, req, pathParams)
+		annotatedContext = runtime.NewServerMetadataContext(annotatedContext, md)
+		if err != nil {
+			runtime.HTTPError(annotatedContext, mux, outboundMarshaler, w, req, err)
+			return
+		}
+		forward_DimensionService_Export_0(annotatedContext, mux, outboundMarshaler, w, req, func() (proto.Message, error) { return resp.Recv() }, mux.GetForwardResponseOptions()...)
+	})
 	mux.Handle(http.MethodGet, pattern_DimensionService_Explain_0, func(w http.ResponseWriter, req *http.Request, pathParams map[string]string) {
 		ctx, cancel := context.WithCancel(req.Context())
 		defer cancel()
@@ -2223,6 +2284,7 @@ var (
 	pattern_DimensionService_Scan_0               = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "rows"}, ""))
 	pattern_DimensionService_History_0            = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "history"}, ""))
 	pattern_DimensionService_Count_0              = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "count"}, ""))
+	pattern_DimensionService_Export_0             = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "export"}, ""))
 	pattern_DimensionService_Explain_0            = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "explain"}, ""))
 	pattern_DimensionService_ListChanges_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "changes"}, ""))
 	pattern_DimensionService_ListBatches_0        = runtime.MustPattern(runtime.NewPattern(1, []int{2, 0, 2, 1, 1, 0, 4, 1, 5, 2, 2, 3}, []string{"v1", "dimensions", "dimension", "batches"}, ""))
@@ -2250,6 +2312,7 @@ var (
 	forward_DimensionService_Scan_0               = runtime.ForwardResponseMessage
 	forward_DimensionService_History_0            = runtime.ForwardResponseMessage
 	forward_DimensionService_Count_0              = runtime.ForwardResponseMessage
+	forward_DimensionService_Export_0             = runtime.ForwardResponseStream
 	forward_DimensionService_Explain_0            = runtime.ForwardResponseMessage
 	forward_DimensionService_ListChanges_0        = runtime.ForwardResponseMessage
 	forward_DimensionService_ListBatches_0        = runtime.ForwardResponseMessage

@@ -172,7 +172,8 @@ type WatchResponse struct {
 	RecordedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=recorded_at,json=recordedAt,proto3" json:"recorded_at,omitempty"`
 	// Resumes the watch after this event.
 	Cursor string `protobuf:"bytes,10,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	// For a new definition: the one in force as the event is sent.
+	// For a new definition: the one in force as the event is sent. An event of another kind has it too if its row or
+	// key follows another definition than the event before, as when the watch has yet to reach the alteration.
 	Definition    *Definition `protobuf:"bytes,11,opt,name=definition,proto3,oneof" json:"definition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -22,7 +22,7 @@ func Optional(fd protoreflect.FieldDescriptor) bool {
 func Hidden(fd protoreflect.FieldDescriptor) bool {
 	switch fd.Name() {
 	case "column_indexes", "unreadable", "by_column", "table", "last_changes", "with_positions", "last_page",
-		"alongside":
+		"alongside", "arrow":
 		return true
 	}
 	return fd.Name() == "columns" && fd.Kind() == protoreflect.StringKind

@@ -2,8 +2,6 @@ package export
 
 import (
 	"context"
-	"fmt"
-	"strings"
 
 	"github.com/scd/scd/engine/schema"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
@@ -58,26 +56,17 @@ func Query(
 	return result, err
 }
 
-// fileColumns numbers the names that repeat, as in id, id_1, because a file's reader would keep only one of each.
-// Many readers ignore case.
 func fileColumns(given []*scdv1.QueryColumn) ([]tabular.Column, error) {
-	taken, repeats := map[string]bool{}, map[string]int{}
-	for _, c := range given {
-		taken[strings.ToLower(c.GetName())] = true
+	names := make([]string, len(given))
+	for i, c := range given {
+		names[i] = c.GetName()
 	}
 	columns := make([]tabular.Column, len(given))
-	for i, c := range given {
-		t, err := schema.ParseType(c.GetType())
+	for i, name := range schema.NumberRepeats(names) {
+		t, err := schema.ParseType(given[i].GetType())
 		if err != nil {
 			return nil, err
 		}
-		name, folded := c.GetName(), strings.ToLower(c.GetName())
-		number, isRepeat := repeats[folded]
-		for isRepeat && taken[strings.ToLower(name)] {
-			number++
-			name = fmt.Sprintf("%s_%d", c.GetName(), number)
-		}
-		repeats[folded], taken[strings.ToLower(name)] = number, true
 		columns[i] = tabular.Column{Name: name, Type: t}
 	}
 	return columns, nil

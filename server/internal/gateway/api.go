@@ -169,6 +169,9 @@ type marshaler struct{}
 func (marshaler) ContentType(any) string { return "application/json" }
 
 func (m marshaler) StreamContentType(first any) string {
+	if arrowIn(first) != nil {
+		return arrowType
+	}
 	if _, isOneObject := first.(*scdv1.QueryResponse); isOneObject {
 		return m.ContentType(first)
 	}
@@ -185,6 +188,9 @@ func (marshaler) Marshal(v any) ([]byte, error) {
 	case map[string]proto.Message:
 		st := status.FromProto(wrapped["error"].(*statuspb.Status))
 		return fmt.Appendf(nil, `{"error":%s}`+"\n", errorJSON(apierror.ReasonIn(st), st.Message())), nil
+	}
+	if piece := arrowIn(v); piece != nil {
+		return piece, nil
 	}
 	switch m := v.(type) {
 	case *scdv1.QueryResponse:

@@ -67,6 +67,7 @@ func (c localConn) run(ctx context.Context, method string, request any, send fun
 	if err != nil {
 		return apierror.Status(refusal.InvalidRequest, err.Error())
 	}
+	setArrow(request, s.Header)
 	ctx, s.Abort = context.WithCancelCause(ctx)
 	defer s.Abort(nil)
 	s.ServerStream = &handlerEnd{ctx, request, send}
