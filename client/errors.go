@@ -75,6 +75,8 @@ type Error struct {
 	InDoubt bool
 	// RequestID is that of a write that was sent.
 	RequestID string
+	// Position is where in its statement a [Query] has failed, in code points from 1. It is 0 if that is not known.
+	Position int
 
 	status *status.Status
 	cause  error
@@ -113,7 +115,7 @@ func refuse(reason Reason, format string, args ...any) *Error {
 
 // errorOf also takes a status of gRPC's own or a proxy's, which has no reason.
 func errorOf(st *status.Status) *Error {
-	e := &Error{Message: st.Message(), status: st}
+	e := &Error{Message: st.Message(), Position: rpcstatus.Position(st), status: st}
 	fallback := reasonInternal
 	switch st.Code() {
 	case codes.Canceled:

@@ -8,6 +8,7 @@ import (
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/query/internal/duck"
 	"github.com/scd/scd/query/internal/statement"
+	"github.com/scd/scd/query/sqltext"
 )
 
 // copyError keeps DuckDB's message out of an error that is logged, because the message may quote values.
@@ -37,7 +38,30 @@ func (e *Engine) explain(err error) error {
 	case strings.HasPrefix(message, horizonMark):
 		return refusal.New(refusal.BehindHorizon, "%s", strings.TrimPrefix(message, "Invalid Input Error: "))
 	}
-	return statement.Invalid("%s", message)
+	return statement.At(PositionOf(err), statement.Invalid("%s", message))
+}
+
+// PositionOf returns the place in Request.SQL of an error of Query or Describe, in code points from 1, or else 0.
+func PositionOf(err error) int { return statement.PositionOf(err) }
+
+// builtInMacroBytes is more than the length of any macro of DuckDB's own.
+const builtInMacroBytes = 4 << 10
+
+// enclose returns the text that DuckDB is to run, which is the statement between two others. It starts with spaces.
+// DuckDB gives the offset of an error inside a view or a macro as if that were in the text that it runs. Such an offset
+// then falls among the spaces, and is never taken for one in the statement.
+func (a *attempt) enclose(before, after string) string {
+	spaces, end := strings.Repeat(" ", max(a.definitionBytes, builtInMacroBytes)), len(a.statement.SQL)
+	a.enclosed = a.statement.Edited(sqltext.Edit{With: spaces + before}, sqltext.Edit{Start: end, End: end, With: after})
+	return a.enclosed.SQL
+}
+
+// place gives an error of DuckDB's its position in the statement.
+func (a *attempt) place(err error) error {
+	if failure, ok := errors.AsType[duck.Error](err); ok && a.enclosed.SQL != "" {
+		return statement.At(a.enclosed.Position(failure.Offset), err)
+	}
+	return err
 }
 
 func queryFailed(err error) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/scd/scd/engine/store"
 	"github.com/scd/scd/query/internal/duck"
 	"github.com/scd/scd/query/internal/statement"
+	"github.com/scd/scd/query/sqltext"
 )
 
 // maxAttempts bounds how often a query starts again after erasures.
@@ -42,6 +43,9 @@ type attempt struct {
 	scope     *scope
 	// begun is set once the copies are ready.
 	begun bool
+	// definitionBytes is the length of the text that define has run. enclosed is the latest text of enclose.
+	definitionBytes int
+	enclosed        sqltext.Text
 }
 
 // run tries again after an erasure, and once after a failure that may be another query's fault.
@@ -143,7 +147,14 @@ func (a *attempt) start(work func(*attempt) error) (err error) {
 	if err != nil {
 		return err
 	}
-	return work(a)
+	return a.place(work(a))
+}
+
+// define runs some statements, and then gives the connection the scope's names.
+func (a *attempt) define(first string) error {
+	sql := first + a.scope.definitions(a.request.AsOf)
+	a.definitionBytes = len(sql)
+	return a.conn.Exec(sql)
 }
 
 // timed counts work against the query's time.
@@ -160,10 +171,10 @@ func (a *attempt) within(limit time.Duration, format string, work func() error) 
 
 func (a *attempt) describe(declared []schema.Kind) (d Description, err error) {
 	err = a.timed(func() error {
-		if err := a.conn.Exec(a.scope.definitions(a.request.AsOf)); err != nil {
+		if err := a.define(""); err != nil {
 			return err
 		}
-		d.Params, err = a.conn.Prepare(a.statement.SQL)
+		d.Params, err = a.conn.Prepare(a.enclose("", ""))
 		if err != nil {
 			return err
 		}
@@ -189,16 +200,16 @@ func (a *attempt) describe(declared []schema.Kind) (d Description, err error) {
 	return d, err
 }
 
-// columns returns those of the result, and the statement that gives them in their wire types.
-func (a *attempt) columns(params []schema.Value) (columns []Column, sql string, err error) {
+// columns returns those of the result, and the select list that gives them in their wire types.
+func (a *attempt) columns(params []schema.Value) (columns []Column, selectList string, err error) {
 	const width = 6 // of DESCRIBE, which starts with the name and the type
-	texts, err := a.conn.Texts(width, "DESCRIBE ("+a.statement.SQL+"\n)", params...)
+	texts, err := a.conn.Texts(width, a.enclose("DESCRIBE (", "\n)"), params...)
 	var expressions []string
 	for row := range slices.Chunk(texts, width) {
 		t, expression := duck.ResultType(row[1], len(columns)+1)
 		columns, expressions = append(columns, Column{row[0], t}), append(expressions, expression)
 	}
-	return columns, fmt.Sprintf("SELECT %s FROM (%s\n)", strings.Join(expressions, ", "), a.statement.SQL), err
+	return columns, strings.Join(expressions, ", "), err
 }
 
 func (a *attempt) query(params []schema.Value, each func(*Page) error) error {
@@ -216,8 +227,8 @@ func (a *attempt) query(params []schema.Value, each func(*Page) error) error {
 		if err != nil {
 			return err
 		}
-		var sql string
-		columns, sql, err = a.columns(params)
+		var selectList, limit string
+		columns, selectList, err = a.columns(params)
 		if err != nil {
 			return err
 		}
@@ -226,9 +237,9 @@ func (a *attempt) query(params []schema.Value, each func(*Page) error) error {
 			types[i] = c.Type
 		}
 		if most := a.request.MaxRows; most > 0 { // one more row shows whether any are left out
-			sql += fmt.Sprint(" LIMIT ", min(most, 1<<60)+1)
+			limit = fmt.Sprint(" LIMIT ", min(most, 1<<60)+1)
 		}
-		rows, err = a.conn.Query(sql, params, types)
+		rows, err = a.conn.Query(a.enclose("SELECT "+selectList+" FROM (", "\n)"+limit), params, types)
 		return err
 	})
 	for count := uint64(0); err == nil; {
@@ -257,7 +268,7 @@ func (a *attempt) exactParams(params []schema.Value) ([]schema.Value, error) {
 	if !slices.ContainsFunc(params, mayDiffer) {
 		return params, nil
 	}
-	kinds, err := a.conn.Prepare(a.statement.SQL)
+	kinds, err := a.conn.Prepare(a.enclose("", ""))
 	exact := slices.Clone(params)
 	for i := range min(len(kinds), len(exact)) {
 		exact[i] = exactForm(exact[i], kinds[i])
@@ -320,7 +331,7 @@ func (a *attempt) begin() error {
 			return err
 		}
 		if len(pasts) == 0 {
-			return a.conn.Exec(begin + a.scope.definitions(a.request.AsOf))
+			return a.define(begin)
 		}
 		if err := a.conn.Exec(begin); err != nil {
 			return err
@@ -336,7 +347,7 @@ func (a *attempt) begin() error {
 				return err
 			}
 		}
-		return a.conn.Exec(a.scope.definitions(a.request.AsOf))
+		return a.define("")
 	})
 }
 

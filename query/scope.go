@@ -52,8 +52,8 @@ func (a *attempt) resolve() (*scope, error) {
 			return nil, err
 		case inCatalog:
 			catalogNames = append(catalogNames, name)
-		case !st.CTEs[name] || st.Tables[name] || statement.BuiltInTable.MatchString(name):
-			return nil, err
+		case !st.CTEs[name] || st.Tables[name].IsQualified || statement.BuiltInTable.MatchString(name):
+			return nil, st.AtName(st.Tables[name], err)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(st.TableFunctions)) {
@@ -62,12 +62,13 @@ func (a *attempt) resolve() (*scope, error) {
 			continue
 		}
 		if !isAsOf {
-			return nil, statement.Invalid("table function %s is not available here: there are NAME_as_of, %s",
+			err := statement.Invalid("table function %s is not available here: there are NAME_as_of, %s",
 				quote.Text(name), strings.Join(statement.AllowedTableFunctions, ", "))
+			return nil, st.AtName(st.TableFunctions[name], err)
 		}
 		d, err := a.addDimension(s, dimension)
 		if err != nil {
-			return nil, err
+			return nil, st.AtName(st.TableFunctions[name], err)
 		}
 		d.asOf = true
 	}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -459,4 +460,30 @@ func TestPostgresWithCertificatesThatAreReplaced(t *testing.T) {
 		must(t, os.Rename(from, to))
 	}
 	eventually(t, func() bool { return connect(second, later) == nil })
+}
+
+func TestPostgresGivesAnErrorsPositionInWhatTheClientSent(t *testing.T) {
+	conn := newPostgresRig(t, Options{}).connect("").PgConn()
+	check := func(before string, err error) {
+		t.Helper()
+		if failure, _ := errors.AsType[*pgconn.PgError](err); failure == nil ||
+			int(failure.Position) != 1+utf8.RuneCountInString(before) {
+			t.Errorf("after %q: %#v", before, err)
+		}
+	}
+	const rewritten = `SELECT 'é', '\x00'::bytea, 1 OPERATOR(pg_catalog.+) 1, `
+	for _, parts := range [][2]string{
+		{rewritten, "nope FROM public.d WHERE v::name = ''"},
+		{"SELECT 'ü'; SET application_name = 'x';\n" + rewritten + "1 FROM public.d, ", "nowhere; SELECT 1"},
+	} {
+		_, err := conn.Exec(t.Context(), parts[0]+parts[1]).ReadAll()
+		check(parts[0], err)
+	}
+	const withParam, rest = "; " + rewritten + "$1, ", " FROM public.d"
+	interval := []uint32{pgtype.IntervalOID}
+	_, err := conn.Prepare(t.Context(), "", withParam+"nope"+rest, interval)
+	check(withParam, err)
+	_, err = conn.ExecParams(t.Context(), withParam+"CAST(v AS INT)"+rest, [][]byte{[]byte("1 day")}, interval, nil, nil).
+		Close()
+	check(withParam, err)
 }

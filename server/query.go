@@ -7,6 +7,7 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/message"
 	"github.com/scd/scd/query"
+	"github.com/scd/scd/server/internal/apierror"
 	"github.com/scd/scd/server/internal/auth"
 )
 
@@ -22,14 +23,21 @@ func (s *queryService) Query(r *scdv1.QueryRequest, stream grpc.ServerStreamingS
 		SQL: r.GetSql(), Params: keyOf(r.GetParams()), AsOf: timeOf(r.GetAsOf()), KnownAt: timeOf(r.GetKnownAt()),
 		MaxRows: r.GetMaxRows(), Authorize: s.auth.Reader(credentialsOf(ctx)),
 	}
+	send := sendResult(stream)
 	if r.GetArrow() && r.GetMaxRows() > 0 {
 		return refusal.New(refusal.InvalidRequest,
 			"an Arrow stream cannot say that max_rows has left rows out: use LIMIT instead")
 	} else if r.GetArrow() {
-		return s.queries.Query(ctx, request, sendArrowResult(stream))
+		send = sendArrowResult(stream)
 	}
+	err := s.queries.Query(ctx, request, send)
+	return apierror.At(query.PositionOf(err), err)
+}
+
+// sendResult returns a function that sends the pages of one query's result.
+func sendResult(stream grpc.ServerStreamingServer[scdv1.QueryResponse]) func(*query.Page) error {
 	first := true
-	return s.queries.Query(ctx, request, func(page *query.Page) error {
+	return func(page *query.Page) error {
 		answer := &scdv1.QueryResponse{Truncated: page.Truncated, LastPage: page.Last}
 		for i := 0; first && i < len(page.Columns); i++ {
 			c := page.Columns[i]
@@ -45,5 +53,5 @@ func (s *queryService) Query(r *scdv1.QueryRequest, stream grpc.ServerStreamingS
 			answer.Rows = append(answer.Rows, &scdv1.QueryRow{Values: pointers})
 		}
 		return stream.Send(answer)
-	})
+	}
 }

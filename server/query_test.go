@@ -4,6 +4,10 @@ package server
 
 import (
 	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -31,7 +35,9 @@ func TestAQueryOverHTTPIsOneObject(t *testing.T) {
 		}
 	}
 	r.expect(400, "POST", "/v1/query", `{"sql": "DROP TABLE d"}`)
-	r.expect(404, "POST", "/v1/query", `{"sql": "FROM e"}`)
+	if got := r.expect(404, "POST", "/v1/query", `{"sql": "FROM d, e"}`); !strings.HasSuffix(got, `,"position":9}`+"\n") {
+		t.Error(got)
+	}
 
 	var answer struct{ Rows [][]int }
 	_, header, text := r.ask("POST", "/v1/query", `{"sql": "FROM range(100000)"}`)
@@ -42,6 +48,51 @@ func TestAQueryOverHTTPIsOneObject(t *testing.T) {
 	text = r.expect(200, "POST", "/v1/query", `{"sql": "SELECT if(range < 5e6, 1, error('late')) FROM range(9000000)"}`)
 	if json.Valid([]byte(text)) || !strings.Contains(text[len(text)-200:], "late") {
 		t.Error("an answer that broke off ends in", text[len(text)-200:])
+	}
+}
+
+func TestAQueryOverHTTPIsCSVIfThatIsAsked(t *testing.T) {
+	r := newRig(t, Options{}, nil)
+	csv := []string{"Accept", "application/json;q=0.5, text/csv"}
+	for body, want := range map[string]string{
+		`{"sql": "SELECT NULL a, '' a, '=1+1' \"@b\", -1.50 c, $1 d", "params": ["é,\n"]}`: "a,a_1,'@b,c,d\n" +
+			",\"\",'=1+1,-1.50,\"é,\n\"\n",
+		`{"sql": "FROM range(0)"}`:                    "range\n",
+		`{"sql": "SELECT 1 AS n FROM range(100000)"}`: "n\n" + strings.Repeat("1\n", 100_000),
+	} {
+		code, header, got := r.ask("POST", "/v1/query", body, csv...)
+		if code != 200 || got != want || header.Get("Content-Type") != "text/csv; charset=utf-8" {
+			t.Errorf("%s gave %d %v %.200q", body, code, header, got)
+		}
+	}
+	for body, want := range map[string]string{
+		`{"sql": "SELECT 'é', nope"}`:         `"position":13}`,
+		`{"sql": "SELECT error('early')"}`:    `"invalid_query"`,
+		`{"sql": "SELECT 1", "max_rows": 10}`: "use LIMIT",
+		`{"query": "SELECT 1"}`:               `"invalid_request"`,
+	} {
+		if got := r.expect(400, "POST", "/v1/query", body, csv...); !strings.Contains(got, want) {
+			t.Errorf("%s gave %s", body, got)
+		}
+	}
+
+	old, err := (&net.Dialer{}).DialContext(t.Context(), "tcp", strings.TrimPrefix(r.http, "http://"))
+	must(t, err)
+	defer old.Close()
+	_, err = io.WriteString(old, "POST /v1/query HTTP/1.0\r\nAccept: text/csv\r\nContent-Length: 2\r\n\r\n{}")
+	if answer, _ := io.ReadAll(old); !strings.Contains(string(answer), "use HTTP/1.1") {
+		t.Error(string(answer), err)
+	}
+
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.http+"/v1/query",
+		strings.NewReader(`{"sql": "SELECT if(range < 2e6, 1, error('late')) FROM range(9000000)"}`))
+	must(t, err)
+	request.Header.Set("Accept", "text/csv")
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	if size, err := io.Copy(io.Discard, response.Body); size == 0 || !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Error("a query that failed late gave", size, "bytes, and", err)
 	}
 }
 

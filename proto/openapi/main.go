@@ -66,6 +66,7 @@ func document(plugin *protogen.Plugin, routes []route) object {
 		"type": "object", "required": []string{"reason", "message"},
 		"properties": object{
 			"reason": object{"type": "string", "description": "Stable, for programs."}, "message": object{"type": "string"},
+			"position": object{"type": "integer", "description": "Where in a query's sql the error is, in code points from 1."},
 		},
 	}}
 	for _, first := range routes {
@@ -112,6 +113,9 @@ func (all schemas) operation(m *protogen.Method, id, path string, r route) objec
 	contents := content(mediaType, result)
 	if m.Input.Desc.Fields().ByName("arrow") != nil {
 		contents["application/vnd.apache.arrow.stream"] = object{}
+	}
+	if m.GoName == "Query" {
+		contents["text/csv"] = object{}
 	}
 	o := object{"operationId": id, "description": prose(m.Comments),
 		"tags": []string{m.Parent.GoName}, "responses": object{

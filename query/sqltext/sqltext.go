@@ -1,4 +1,4 @@
-// Package sqltext writes names and strings into SQL, and tells code from strings and comments in it.
+// Package sqltext writes names and strings into SQL, tells code from strings and comments in it, and edits it.
 package sqltext
 
 import (
@@ -79,24 +79,4 @@ func blockComment(sql string) (kind Kind, length int) {
 		}
 	}
 	return Code, len(sql)
-}
-
-// Split returns the statements between semicolons. It leaves out those with only white space and comments.
-func Split(sql string) (statements []string) {
-	start, end, hasCode := 0, 0, false
-	for kind, token := range Tokens(sql) {
-		end += len(token)
-		if token != ";" {
-			hasCode = hasCode || kind != Space
-			continue
-		}
-		if hasCode {
-			statements = append(statements, sql[start:end-1])
-		}
-		start, hasCode = end, false
-	}
-	if hasCode {
-		statements = append(statements, sql[start:])
-	}
-	return statements
 }

@@ -18,7 +18,11 @@ func TestSplit(t *testing.T) {
 		"a 'never ends; b":              {"a 'never ends; b"},
 		"/* never ends; b":              {"/* never ends; b"},
 	} {
-		if got := Split(sql); !slices.Equal(got, want) {
+		var got []string
+		for _, text := range Split(sql) {
+			got = append(got, text.SQL)
+		}
+		if !slices.Equal(got, want) {
 			t.Errorf("%s gave %q", sql, got)
 		}
 	}

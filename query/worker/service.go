@@ -85,6 +85,7 @@ func (s *service) Open(settings duck.Settings, _ none) error {
 		SET GLOBAL TimeZone = 'UTC';
 		SET GLOBAL Calendar = 'gregorian';
 		SET GLOBAL catalog_error_max_schemas = 0;
+		SET GLOBAL errors_as_json = true; -- only that form gives the place of an error as a number
 		SET disabled_optimizers = 'window_self_join'; -- it drops the ORDER BY of a window function's arguments
 		SET allow_persistent_secrets = false;
 		SET enable_external_access = false;

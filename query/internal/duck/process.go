@@ -162,9 +162,6 @@ func (p *Process) Err() error {
 	return fmt.Errorf("%w: %w", ErrGone, context.Cause(p.alive))
 }
 
-// An Error is DuckDB's own. Its message starts with its class, as in "Binder Error: ".
-type Error = rpc.ServerError
-
 // call waits for the reply, or for the child's end.
 func (p *Process) call(method string, argument, reply any) error {
 	p.calls.Add(1)
@@ -174,8 +171,10 @@ func (p *Process) call(method string, argument, reply any) error {
 	default:
 	}
 	err := p.client.Call("Worker."+method, argument, reply)
-	if _, isDuckDB := errors.AsType[Error](err); err == nil || isDuckDB {
-		return err
+	if report, isDuckDB := errors.AsType[rpc.ServerError](err); isDuckDB {
+		return parseError(string(report))
+	} else if err == nil {
+		return nil
 	}
 	p.Kill(errors.New("it crashed or was killed"))
 	return p.Err()

@@ -29,17 +29,23 @@ func Invalid(format string, args ...any) error {
 // A Statement is a query that only reads, with the names that it uses. Names are in lower case.
 // Queries share one, so it is never modified after Parse.
 type Statement struct {
-	SQL    string
-	Params int
-	// Tables maps a name to whether it must be in scope. A bare name may be that of a common table expression instead.
-	Tables                          map[string]bool
-	CTEs, TableFunctions, Functions map[string]bool
+	sqltext.Text
+	Params                 int
+	Tables, TableFunctions map[string]Name
+	CTEs, Functions        map[string]bool
 	// macros are as for Parse.
 	macros map[string]string
 	// edits take the schemas out of the text. Every name that a query may use is a temporary one.
 	edits []edit
 	// aliases has those of the sources.
 	aliases map[string]bool
+}
+
+// A Name is a use of a table or a table function: the first with a schema, or else the first of all.
+type Name struct {
+	// IsQualified means that the name must be in scope. A bare name may be that of a common table expression instead.
+	IsQualified bool
+	start       int
 }
 
 // An edit replaces the first parts of the dotted name at an offset.
@@ -78,42 +84,46 @@ func Parse(conn *duck.Conn, sql string, macros map[string]string) (*Statement, e
 	if len(statements) != 1 {
 		return nil, Invalid("a request takes one statement, and this one has %d", len(statements))
 	}
-	sql = statements[0]
-	if isShowTables(sql) {
-		sql = "SELECT table_name AS name FROM information_schema.tables ORDER BY 1"
+	text := withPlainSpaces(statements[0])
+	if isShowTables(text.SQL) {
+		const tables = "SELECT table_name AS name FROM information_schema.tables ORDER BY 1"
+		text = text.Edited(sqltext.Edit{End: len(text.SQL), With: tables})
 	}
-	s, err := parseOnce(conn, sql, macros, false)
+	s, err := parseOnce(conn, text, macros, false)
 	if err != nil || len(s.edits) == 0 {
 		return s, err
 	}
 	return parseOnce(conn, s.edited(), macros, true)
 }
 
-func parseOnce(conn *duck.Conn, sql string, macros map[string]string, edited bool) (*Statement, error) {
-	text, err := schema.Type{Kind: schema.String}.Parse(schema.Literal{Kind: schema.String, Text: sql})
+func parseOnce(conn *duck.Conn, text sqltext.Text, macros map[string]string, edited bool) (*Statement, error) {
+	sql, err := schema.Type{Kind: schema.String}.Parse(schema.Literal{Kind: schema.String, Text: text.SQL})
 	if err != nil {
 		return nil, Invalid("the query %v", err)
 	}
 	const serialize = "SELECT json_serialize_sql($1::VARCHAR, skip_null := true, skip_empty := true)::VARCHAR"
-	trees, err := conn.Texts(1, serialize, text)
+	trees, err := conn.Texts(1, serialize, sql)
 	if duck.ClassOf(err)+" Error: " == duck.BadValue {
 		return nil, refusal.New(refusal.LimitExceeded, "the query has too many parts: pass a long list as a parameter")
 	} else if err != nil {
 		return nil, err
 	}
 	if strings.HasPrefix(trees[0], `{"error":true`) {
-		return nil, parseError(sql, trees[0])
+		return nil, parseError(text, trees[0])
 	}
 	s := &Statement{
-		SQL: sql, Tables: map[string]bool{}, CTEs: map[string]bool{}, macros: macros,
-		TableFunctions: map[string]bool{}, Functions: map[string]bool{}, aliases: map[string]bool{},
+		Text: text, Tables: map[string]Name{}, CTEs: map[string]bool{}, macros: macros,
+		TableFunctions: map[string]Name{}, Functions: map[string]bool{}, aliases: map[string]bool{},
 	}
 	count := 0
 	err = walk(trees[0], func(n *node) error {
 		if n.under == "statements" {
 			count++
 		}
-		return s.add(n, edited)
+		if err := s.add(n, edited); err != nil {
+			return At(s.Position(n.start), err)
+		}
+		return nil
 	})
 	if err == nil && count != 1 {
 		err = Invalid("a request takes one statement, and this one has %d", count)
@@ -124,7 +134,7 @@ func parseOnce(conn *duck.Conn, sql string, macros map[string]string, edited boo
 var errNotAQuery = Invalid("only a query can run here: SELECT, DESCRIBE, SUMMARIZE, SHOW TABLES, " +
 	"or PIVOT with its values listed by IN")
 
-func parseError(sql, report string) error {
+func parseError(text sqltext.Text, report string) error {
 	var failure struct {
 		Type     string `json:"error_type"`
 		Message  string `json:"error_message"`
@@ -136,11 +146,13 @@ func parseError(sql, report string) error {
 	if strings.HasPrefix(failure.Message, "Only SELECT") {
 		return errNotAQuery
 	}
-	message := failure.Message[:min(len(failure.Message), 500)]
-	if offset, err := strconv.Atoi(failure.Position); err == nil {
-		message += ", in line " + strconv.Itoa(1+strings.Count(sql[:min(offset, len(sql))], "\n"))
+	message := strings.ToValidUTF8(failure.Message[:min(len(failure.Message), 500)], "")
+	offset, err := strconv.Atoi(failure.Position)
+	if err != nil {
+		return Invalid("%s", message)
 	}
-	return Invalid("%s", strings.ToValidUTF8(message, ""))
+	line := 1 + strings.Count(text.SQL[:min(offset, len(text.SQL))], "\n")
+	return At(text.Position(offset), Invalid("%s, in line %d", message, line))
 }
 
 var (
@@ -205,10 +217,12 @@ func (s *Statement) addSource(n *node, edited bool) error {
 	default:
 		s.edits = append(s.edits, edit{n.start, len(n.path), "temp.main." + sqltext.Name(name), ""})
 	}
+	names, use := s.Tables, Name{len(qualifiers) > 0, n.start}
 	if n.kind == "TABLE_FUNCTION" {
-		s.TableFunctions[name] = true
-	} else {
-		s.Tables[name] = s.Tables[name] || len(qualifiers) > 0
+		names = s.TableFunctions
+	}
+	if first, seen := names[name]; !seen || (use.IsQualified && !first.IsQualified) {
+		names[name] = use
 	}
 	return nil
 }
@@ -248,9 +262,9 @@ func schemaOf(qualifiers []string) (name string, known bool) {
 }
 
 // edited returns the text with the edits made.
-func (s *Statement) edited() string {
+func (s *Statement) edited() sqltext.Text {
 	slices.SortFunc(s.edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
-	var text strings.Builder
+	var edits []sqltext.Edit
 	done := 0
 	for _, e := range s.edits {
 		_, isTable := s.Tables[e.schema]
@@ -258,7 +272,6 @@ func (s *Statement) edited() string {
 		if isRepeat || (e.schema != "" && (isTable || s.aliases[e.schema])) {
 			continue
 		}
-		text.WriteString(s.SQL[done:e.start] + e.text)
 		done = e.start
 		left := 2*e.parts - 1 // with the dots
 		for kind, token := range sqltext.Tokens(s.SQL[e.start:]) {
@@ -270,8 +283,9 @@ func (s *Statement) edited() string {
 				break
 			}
 		}
+		edits = append(edits, sqltext.Edit{Start: e.start, End: done, With: e.text})
 	}
-	return text.String() + s.SQL[done:]
+	return s.Edited(edits...)
 }
 
 // Lower folds case as DuckDB does, which is only in ASCII.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"github.com/scd/scd/engine/refusal"
 	"github.com/scd/scd/engine/store"
+	"github.com/scd/scd/internal/rpcstatus"
 )
 
 // The reasons that the server adds to the engine's.
@@ -103,17 +105,34 @@ func RetryAfter(reason refusal.Reason) time.Duration {
 
 // Status returns a gRPC status with the reason's usual code.
 func Status(reason refusal.Reason, message string) error {
+	return StatusWithCode(codeOf(reason), reason, message)
+}
+
+func codeOf(reason refusal.Reason) codes.Code {
 	for code, reasons := range reasonsByCode {
 		if slices.Contains(reasons, reason) {
-			return StatusWithCode(code, reason, message)
+			return code
 		}
 	}
-	return StatusWithCode(codes.Unknown, reason, message)
+	return codes.Unknown
+}
+
+// At returns the status of a query's refusal at a position in its statement. If that is 0, it returns err.
+func At(position int, err error) error {
+	reason := refusal.ReasonOf(err)
+	if position == 0 || reason == "" {
+		return err
+	}
+	return newStatus(codeOf(reason), reason, err.Error(), map[string]string{rpcstatus.PositionKey: strconv.Itoa(position)})
 }
 
 // StatusWithCode returns a gRPC status whose details hold the reason and any time to wait.
 func StatusWithCode(code codes.Code, reason refusal.Reason, message string) error {
-	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Reason: string(reason), Domain: "scd"}}
+	return newStatus(code, reason, message, nil)
+}
+
+func newStatus(code codes.Code, reason refusal.Reason, message string, metadata map[string]string) error {
+	details := []protoadapt.MessageV1{&errdetails.ErrorInfo{Reason: string(reason), Domain: "scd", Metadata: metadata}}
 	if wait := RetryAfter(reason); wait > 0 {
 		details = append(details, &errdetails.RetryInfo{RetryDelay: durationpb.New(wait)})
 	}

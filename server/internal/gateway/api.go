@@ -68,6 +68,10 @@ func (g *gateway) newAPI() (http.HandlerFunc, error) {
 			s.bodyClaim.Release()
 			s.AnswerClaim.Release()
 		}()
+		if wantsCSV(r) {
+			g.serveCSV(w, r, data)
+			return
+		}
 		// A body is JSON whatever it claims: curl -d calls it a form. grpc-gateway needs no other header either.
 		r.Body, r.URL.RawQuery, r.Header = body{bytes.NewBuffer(data)}, "", http.Header{}
 		routes.ServeHTTP(w, r)
@@ -84,14 +88,14 @@ func writeStatus(
 	if reason == refusal.RevisionMismatch && r.Context().Value(streamKey{}).(*Stream).condition != "" {
 		code = http.StatusPreconditionFailed // as HTTP has it for a condition in a header
 	}
-	writeError(w, code, reason, st.Message())
+	writeError(w, code, errorBodyOf(st))
 }
 
 func writeNoRoute(
 	_ context.Context, _ *runtime.ServeMux, _ runtime.Marshaler, w http.ResponseWriter, r *http.Request, code int,
 ) {
-	writeError(w, code, apierror.RouteNotFound,
-		fmt.Sprintf("there is no route for %s: /openapi.json lists the routes", quote.Text(r.Method+" "+r.URL.Path)))
+	message := fmt.Sprintf("there is no route for %s: /openapi.json lists the routes", quote.Text(r.Method+" "+r.URL.Path))
+	writeError(w, code, errorBody{Reason: apierror.RouteNotFound, Message: message})
 }
 
 func invalid(format string, args ...any) error {
@@ -143,7 +147,7 @@ func (g *gateway) readRequest(w http.ResponseWriter, r *http.Request, s *Stream)
 // writes reports whether a request may change something. It goes by the route, since the body has not been read yet.
 func writes(r *http.Request) bool {
 	return r.Method != http.MethodGet && r.Method != http.MethodHead &&
-		!strings.HasSuffix(r.URL.Path, ":lookup") && r.URL.Path != "/v1/query"
+		!strings.HasSuffix(r.URL.Path, ":lookup") && r.URL.Path != queryPath
 }
 
 // dimensionInPath returns "" if the route names none.
@@ -166,7 +170,7 @@ func (body) Close() error { return nil }
 // marshaler plugs apijson into grpc-gateway.
 type marshaler struct{}
 
-func (marshaler) ContentType(any) string { return "application/json" }
+func (marshaler) ContentType(any) string { return jsonType }
 
 func (m marshaler) StreamContentType(first any) string {
 	if arrowIn(first) != nil {
@@ -187,7 +191,7 @@ func (marshaler) Marshal(v any) ([]byte, error) {
 		v = wrapped["result"]
 	case map[string]proto.Message:
 		st := status.FromProto(wrapped["error"].(*statuspb.Status))
-		return fmt.Appendf(nil, `{"error":%s}`+"\n", errorJSON(apierror.ReasonIn(st), st.Message())), nil
+		return fmt.Appendf(nil, `{"error":%s}`+"\n", errorBodyOf(st).marshal()), nil
 	}
 	if piece := arrowIn(v); piece != nil {
 		return piece, nil

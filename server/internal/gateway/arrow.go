@@ -2,22 +2,18 @@ package gateway
 
 import (
 	"net/http"
-	"strings"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
-// An Accept header with arrowType stands for a request's field arrow. The body of the answer is then that field of
-// each message in turn.
-const arrowType = "application/vnd.apache.arrow.stream"
-
+// setArrow has the Accept header stand for a request's field arrow. The body of the answer is then that field of each
+// message in turn.
 func setArrow(request any, header http.Header) {
-	accepted := func() bool { return strings.Contains(strings.Join(header.Values("Accept"), ","), arrowType) }
 	switch r := request.(type) {
 	case *scdv1.ExportRequest:
-		r.Arrow = accepted()
+		r.Arrow = preferredType(header) == arrowType
 	case *scdv1.QueryRequest:
-		r.Arrow = accepted()
+		r.Arrow = preferredType(header) == arrowType
 	}
 }
 

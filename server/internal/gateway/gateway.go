@@ -28,6 +28,7 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/access"
 	"github.com/scd/scd/internal/quote"
+	"github.com/scd/scd/internal/rpcstatus"
 	"github.com/scd/scd/server/console"
 	"github.com/scd/scd/server/internal/admission"
 	"github.com/scd/scd/server/internal/apierror"
@@ -106,7 +107,8 @@ func (g *gateway) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		reason := apierror.ReasonOf(err)
-		writeError(w, http.StatusServiceUnavailable, reason, "the server is not ready: "+string(reason))
+		writeError(w, http.StatusServiceUnavailable,
+			errorBody{Reason: reason, Message: "the server is not ready: " + string(reason)})
 		return
 	}
 	_, _ = io.WriteString(w, "ok\n")
@@ -170,25 +172,33 @@ func (g *gateway) writeRefusal(w http.ResponseWriter, r *http.Request, err error
 	if errors.Is(err, errBodyTooLarge) {
 		code = http.StatusRequestEntityTooLarge
 	}
-	writeError(w, code, apierror.ReasonIn(st), st.Message())
+	writeError(w, code, errorBodyOf(st))
 }
 
-func writeError(w http.ResponseWriter, code int, reason refusal.Reason, message string) {
+func writeError(w http.ResponseWriter, code int, e errorBody) {
 	w.Header().Set("Content-Type", "application/json")
-	if wait := apierror.RetryAfter(reason); wait > 0 {
+	if wait := apierror.RetryAfter(e.Reason); wait > 0 {
 		w.Header().Set("Retry-After", fmt.Sprint(wait.Seconds()))
-	} else if reason == apierror.Unauthenticated {
+	} else if e.Reason == apierror.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	w.WriteHeader(code)
-	_, _ = w.Write(append(errorJSON(reason, message), '\n'))
+	_, _ = w.Write(append(e.marshal(), '\n'))
 }
 
-func errorJSON(reason refusal.Reason, message string) []byte {
-	body, _ := json.Marshal(struct {
-		Reason  refusal.Reason `json:"reason"`
-		Message string         `json:"message"`
-	}{reason, message}, jsontext.AllowInvalidUTF8(true))
+// An errorBody is an error as JSON has it.
+type errorBody struct {
+	Reason   refusal.Reason `json:"reason"`
+	Message  string         `json:"message"`
+	Position int            `json:"position,omitzero"`
+}
+
+func errorBodyOf(st *status.Status) errorBody {
+	return errorBody{apierror.ReasonIn(st), st.Message(), rpcstatus.Position(st)}
+}
+
+func (e errorBody) marshal() []byte {
+	body, _ := json.Marshal(e, jsontext.AllowInvalidUTF8(true))
 	return body
 }
 

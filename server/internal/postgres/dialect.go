@@ -79,8 +79,8 @@ func cast(text, value, to string) string {
 
 // replace is Regexp.ReplaceAllStringFunc for SQL. The pattern sees a comment as spaces, and the inside of a string or
 // a quoted name as underscores, so it matches only code. with is given the text of the match and of its groups.
-func replace(sql string, pattern *regexp.Regexp, with func(groups []string) string) string {
-	return replaceMasked(sql, mask(sql), pattern, with)
+func replace(text sqltext.Text, pattern *regexp.Regexp, with func(groups []string) string) sqltext.Text {
+	return text.Edited(editsOf(text.SQL, mask(text.SQL), pattern, with)...)
 }
 
 func mask(sql string) string {
@@ -102,34 +102,34 @@ func mask(sql string) string {
 	return masked.String()
 }
 
-func replaceMasked(sql, masked string, pattern *regexp.Regexp, with func(groups []string) string) string {
-	var text strings.Builder
-	done := 0
+func editsOf(sql, masked string, pattern *regexp.Regexp, with func(groups []string) string) (edits []sqltext.Edit) {
 	for _, match := range pattern.FindAllStringSubmatchIndex(masked, -1) {
 		groups := make([]string, len(match)/2)
 		for i := range groups {
 			groups[i] = sql[max(match[2*i], 0):max(match[2*i+1], 0)]
 		}
-		text.WriteString(sql[done:match[0]] + with(groups))
-		done = match[1]
+		if text := with(groups); text != groups[0] {
+			edits = append(edits, sqltext.Edit{Start: match[0], End: match[1], With: text})
+		}
 	}
-	return text.String() + sql[done:]
+	return edits
 }
 
 // rewrite applies the rules. It refuses a string in hex without a cast, which DuckDB would misread if it needed bytes.
 // The query engine checks the result as any query.
-func rewrite(sql string) (_ string, err error) {
-	masked := mask(sql)
+func rewrite(text sqltext.Text) (_ sqltext.Text, err error) {
+	masked := mask(text.SQL)
 	for _, rule := range rules {
-		if changed := replaceMasked(sql, masked, rule.pattern, rule.with); changed != sql {
-			sql, masked = changed, mask(changed)
+		if edits := editsOf(text.SQL, masked, rule.pattern, rule.with); edits != nil {
+			text = text.Edited(edits...)
+			masked = mask(text.SQL)
 		}
 	}
-	replaceMasked(sql, masked, stringAndCast, func(g []string) string {
+	editsOf(text.SQL, masked, stringAndCast, func(g []string) string {
 		if g[2] == "" && len(g[1]) > len(`'\x00'`) && hexBytes.MatchString(g[1]) {
 			err = fail(codes.IndeterminateDatatype, `add ::bytea or ::text to a string such as '\x0102'`)
 		}
-		return ""
+		return g[0]
 	})
-	return sql, err
+	return text, err
 }

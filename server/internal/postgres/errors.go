@@ -11,6 +11,9 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/scd/scd/engine/refusal"
+	"github.com/scd/scd/internal/rpcstatus"
+	"github.com/scd/scd/query"
+	"github.com/scd/scd/query/sqltext"
 	"github.com/scd/scd/server/internal/apierror"
 )
 
@@ -18,10 +21,12 @@ import (
 type failure struct {
 	code    codes.Code
 	message string
+	// position is in the text that the client sent, or 0.
+	position int
 }
 
 func fail(code codes.Code, format string, args ...any) error {
-	return &failure{code, fmt.Sprintf(format, args...)}
+	return &failure{code: code, message: fmt.Sprintf(format, args...)}
 }
 
 func (f *failure) Error() string { return f.message }
@@ -71,7 +76,10 @@ var codesByReason = map[refusal.Reason]codes.Code{
 }
 
 // codesByText refines the code of an invalid query. The first text that is in the message counts.
-var codesByText = []failure{
+var codesByText = []struct {
+	code    codes.Code
+	message string
+}{
 	{codes.ReadOnlySQLTransaction, "only a query can run here"},
 	{codes.Syntax, "syntax error at"},
 	{codes.DivisionByZero, "Division by zero"},
@@ -81,6 +89,11 @@ var codesByText = []failure{
 	{codes.UndefinedColumn, "Binder Error: Referenced column"},
 	{codes.UndefinedFunction, "Function with name"},
 	{codes.UndefinedFunction, "No function matches"},
+}
+
+// place gives an error of the query engine its position in the text that the client sent.
+func (st *statement) place(err error) error {
+	return apierror.At(st.Position(sqltext.Offset(st.SQL, query.PositionOf(err))), err)
 }
 
 // call does some work as Config.Call does, and returns nil or a failure.
@@ -100,8 +113,8 @@ func (s *session) call(ctx context.Context, method string, work func() error) er
 	reason := apierror.ReasonIn(st)
 	for _, known := range codesByText {
 		if reason == refusal.InvalidQuery && strings.Contains(st.Message(), known.message) {
-			return &failure{known.code, st.Message()}
+			return &failure{known.code, st.Message(), rpcstatus.Position(st)}
 		}
 	}
-	return &failure{cmp.Or(codesByReason[reason], codes.Internal), st.Message()}
+	return &failure{cmp.Or(codesByReason[reason], codes.Internal), st.Message(), rpcstatus.Position(st)}
 }

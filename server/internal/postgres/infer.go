@@ -9,6 +9,7 @@ import (
 
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/query"
+	"github.com/scd/scd/query/sqltext"
 )
 
 // The protocol fixes the types of a query's parameters and columns before it has the values. DuckDB types a parameter
@@ -33,16 +34,19 @@ func (s *session) describeQuery(st *statement, declared []uint32) error {
 	describe := describer(func(sql string, params []schema.Kind) (query.Description, error) {
 		return s.server.Queries.Describe(ctx, s.request(sql, nil), params)
 	})
-	return s.call(ctx, Describe, func() error { return describe.infer(st, describe.withArrays(st.sql, declared)) })
+	return s.call(ctx, Describe, func() error {
+		err := describe.infer(st, describe.withArrays(st.Text, declared))
+		return st.place(err)
+	})
 }
 
 // withArrays adds the type of each parameter that is left open in x = ANY($1).
-func (describe describer) withArrays(sql string, declared []uint32) []uint32 {
-	probe, indexes := arrayProbe(sql, declared)
+func (describe describer) withArrays(text sqltext.Text, declared []uint32) []uint32 {
+	probe, indexes := arrayProbe(text, declared)
 	if len(indexes) == 0 {
 		return declared
 	}
-	d, _ := describe(probe, kindsOf(declared)) // if the query is at fault, infer says so
+	d, _ := describe(probe.SQL, kindsOf(declared)) // if the query is at fault, infer says so
 	oids := make([]uint32, max(len(d.Params), len(declared)))
 	copy(oids, declared)
 	for _, i := range indexes {
@@ -54,12 +58,12 @@ func (describe describer) withArrays(sql string, declared []uint32) []uint32 {
 }
 
 func (describe describer) infer(st *statement, declared []uint32) error {
-	st.sql = castParams(st.sql, declared)
-	d, err := describe(st.sql, kindsOf(declared))
+	st.Text = castParams(st.Text, declared)
+	d, err := describe(st.SQL, kindsOf(declared))
 	if err != nil {
 		return err
 	}
-	d = describe.withOperands(st.sql, declared, d)
+	d = describe.withOperands(st.SQL, declared, d)
 	st.columns, st.params = d.Columns, make([]uint32, len(d.Params))
 	copy(st.params, declared)
 	for i, kind := range d.Params {
@@ -67,14 +71,14 @@ func (describe describer) infer(st *statement, declared []uint32) error {
 	}
 	// A parameter that nothing gives a type was described as NULL, but will be text.
 	if slices.Contains(d.Params, schema.Null) {
-		if asText, err := describe(st.sql, replaced(d.Params, schema.Null, schema.String)); err == nil {
+		if asText, err := describe(st.SQL, replaced(d.Params, schema.Null, schema.String)); err == nil {
 			d, st.columns = asText, asText.Columns
 		}
 	}
 	// A column depends on a decimal parameter if it changes when that is a float.
 	isDecimal := func(c query.Column) bool { return c.Type.Kind == schema.Decimal }
 	if slices.Contains(d.Params, schema.Decimal) && slices.ContainsFunc(d.Columns, isDecimal) {
-		asFloat, _ := describe(st.sql, replaced(d.Params, schema.Decimal, schema.Float))
+		asFloat, _ := describe(st.SQL, replaced(d.Params, schema.Decimal, schema.Float))
 		for i, c := range st.columns {
 			if isDecimal(c) && (i >= len(asFloat.Columns) || asFloat.Columns[i] != c) {
 				st.columns[i].Type = anyDecimal

@@ -8,10 +8,10 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	wire "github.com/jeroenrinzema/psql-wire"
 	psqlerr "github.com/jeroenrinzema/psql-wire/errors"
 	"github.com/jeroenrinzema/psql-wire/pkg/buffer"
 	"github.com/jeroenrinzema/psql-wire/pkg/types"
@@ -139,8 +139,12 @@ func (s *stream) flush() { s.writeErr = cmp.Or(s.writeErr, s.buffered.Flush()) }
 // sendError sends a failure. Any other error is of the connection, so there is nobody to tell.
 func (s *stream) sendError(err error, severity psqlerr.Severity) {
 	if f, ok := errors.AsType[*failure](err); ok {
-		text := errors.New(strings.ReplaceAll(f.message, "\x00", `\0`)) // a NUL would end the field
-		_ = wire.WriteUnterminatedError(s.out, psqlerr.WithSeverity(psqlerr.WithCode(text, f.code), severity))
+		text := strings.ReplaceAll(f.message, "\x00", `\0`)                       // a NUL would end the field
+		fields := []any{"S" + string(severity), "C" + string(f.code), "M" + text} // each starts with its kind
+		if f.position > 0 {
+			fields = append(fields, "P"+strconv.Itoa(f.position))
+		}
+		s.send(types.ServerErrorResponse, append(fields, byte(0))...)
 		s.flush()
 	}
 }

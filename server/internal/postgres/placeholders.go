@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/scd/scd/engine/schema"
+	"github.com/scd/scd/query/sqltext"
 )
 
 // This file finds $1, $2 and so on in a query's text, where DuckDB cannot tell their types or cannot take their values.
@@ -29,8 +30,8 @@ func declaredType(number string, declared []uint32) (i int, oid uint32) {
 
 // arrayProbe finds the parameters without a type in x = ANY($1). It returns their indexes, and the query with x = ($1),
 // whose description tells the type of the elements.
-func arrayProbe(sql string, declared []uint32) (probe string, indexes []int) {
-	probe = replace(sql, anyParam, func(groups []string) string {
+func arrayProbe(text sqltext.Text, declared []uint32) (probe sqltext.Text, indexes []int) {
+	probe = replace(text, anyParam, func(groups []string) string {
 		i, oid := declaredType(groups[1], declared)
 		if oid != 0 || i < 0 {
 			return groups[0]
@@ -52,8 +53,8 @@ func openOperands(sql string, declared []uint32) (indexes []int) {
 }
 
 // castParams casts the types that the engine lacks. It is given an array as JSON, and an interval as text.
-func castParams(sql string, declared []uint32) string {
-	return replace(sql, param, func(groups []string) string {
+func castParams(text sqltext.Text, declared []uint32) sqltext.Text {
+	return replace(text, param, func(groups []string) string {
 		_, oid := declaredType(groups[1], declared)
 		if oid == pgtype.IntervalOID {
 			return "(" + groups[0] + "::INTERVAL)"

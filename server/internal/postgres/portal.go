@@ -72,7 +72,7 @@ func (s *session) bind(m *message) error {
 		return err
 	}
 	s.portals[name] = &portal{
-		statement: st, request: s.request(st.sql, params), formats: resultFormats, bytes: size + st.bytes,
+		statement: st, request: s.request(st.SQL, params), formats: resultFormats, bytes: size + st.bytes,
 	}
 	s.send(types.ServerBindComplete)
 	return nil
@@ -122,7 +122,7 @@ func (s *session) runPortal(p *portal, limit int) error {
 		return err
 	case p.statement.command != nil:
 		return s.runCommand(p)
-	case p.statement.sql == "":
+	case p.statement.SQL == "":
 		s.send(types.ServerEmptyQuery)
 		return nil
 	case p.next == nil:
@@ -171,7 +171,7 @@ func (s *session) startQuery(p *portal) error {
 		// The last page is passed on after the call, so that a client that reads it slowly holds nothing of the engine.
 		var last *query.Page
 		err := s.call(ctx, Query, func() error {
-			return s.server.Queries.Query(ctx, p.request, func(page *query.Page) error {
+			return p.statement.place(s.server.Queries.Query(ctx, p.request, func(page *query.Page) error {
 				if err := p.checkColumns(page); err != nil {
 					return err
 				}
@@ -181,7 +181,7 @@ func (s *session) startQuery(p *portal) error {
 					return context.Canceled
 				}
 				return nil
-			})
+			}))
 		})
 		if err != nil && s.ctx.Err() != nil {
 			err = context.Cause(s.ctx)

@@ -182,7 +182,7 @@ func (s *session) simpleQuery(m *message) error {
 			return err
 		}
 		s.closePortal("")
-		s.portals[""] = &portal{statement: st, request: s.request(st.sql, nil), describesItself: true}
+		s.portals[""] = &portal{statement: st, request: s.request(st.SQL, nil), describesItself: true}
 		if err := s.runPortal(s.portals[""], 0); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ const (
 
 // A statement is a query or a command. If it is neither, its text was empty.
 type statement struct {
-	sql     string
+	sqltext.Text
 	command *command
 	// params has the OID of each parameter's type.
 	params []uint32
@@ -32,14 +32,14 @@ type statement struct {
 	bytes   int
 }
 
-func (s *session) newStatement(text string) (*statement, error) {
-	c, err := parseCommand(text)
+func (s *session) newStatement(text sqltext.Text) (*statement, error) {
+	c, err := parseCommand(text.SQL)
 	if err != nil {
 		return nil, err
 	}
 	st := &statement{command: c}
 	if c == nil {
-		st.sql, err = rewrite(text)
+		st.Text, err = rewrite(text)
 	} else if c.shows != "" {
 		st.columns = []query.Column{{Name: c.shows, Type: schema.Type{Kind: schema.String}}}
 	}
@@ -62,7 +62,7 @@ func (s *session) parse(m *message) (err error) {
 	if len(texts) == 1 {
 		st, err = s.newStatement(texts[0])
 	}
-	if err == nil && st.sql != "" {
+	if err == nil && st.SQL != "" {
 		err = s.describeQuery(st, declared)
 	}
 	if err != nil {

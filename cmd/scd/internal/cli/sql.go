@@ -13,11 +13,14 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
 
 	"github.com/scd/scd/cmd/scd/internal/output"
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/format/tabular"
 	"github.com/scd/scd/internal/ingest/export"
+	"github.com/scd/scd/internal/rpcstatus"
+	"github.com/scd/scd/query/sqltext"
 )
 
 const tableFormat = "table"
@@ -71,7 +74,9 @@ func newSQL() *cobra.Command {
 			write = writeTable
 		}
 		result, err := write(ctx, c.queries, request, &to)
-		if err != nil {
+		if offset := sqltext.Offset(request.GetSql(), rpcstatus.Position(status.Convert(err))); offset >= 0 {
+			return fmt.Errorf("%w\n%s", err, output.Caret(request.GetSql(), offset))
+		} else if err != nil {
 			return err
 		}
 		if result.Truncated {
