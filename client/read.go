@@ -17,6 +17,10 @@ type GetOptions struct {
 	AsOf time.Time
 	// KnownAt uses only the batches that had been recorded, and not reverted, at that moment.
 	KnownAt time.Time
+	// AsReceived answers as if every column were of type 2, so that one of type 0, 1 or 3 has the value that was
+	// received for the time. The answer has no previous_ or current_ column, so a row type with a field for one is
+	// refused with [ErrTypeMismatch].
+	AsReceived bool
 }
 
 // Get returns a key's row. If it has no live row at that time, the error is [ErrRowNotFound].
@@ -39,6 +43,7 @@ func (d *Dimension[T]) GetVersion(ctx context.Context, id string, o GetOptions) 
 
 func (d *Dimension[T]) get(ctx context.Context, request *scdv1.GetRequest, o GetOptions) (Version[T], error) {
 	request.Dimension, request.AsOf, request.KnownAt = d.name, timestampOf(o.AsOf), timestampOf(o.KnownAt)
+	request.AsReceived = o.AsReceived
 	a, err := call(ctx, d.client, "", d.client.rpc.Get, request)
 	if err != nil {
 		return Version[T]{}, err
@@ -92,8 +97,9 @@ func (d *Dimension[T]) lookup(ctx context.Context, rpc lookupRPC, lookups []Look
 
 // RowsOptions are for [Dimension.Rows]. The zero value asks for the current rows.
 type RowsOptions struct {
-	// AsOf and KnownAt are as in [GetOptions].
+	// AsOf, KnownAt and AsReceived are as in [GetOptions].
 	AsOf, KnownAt time.Time
+	AsReceived    bool
 	// PageSize is the most rows to ask for at once. The default is the server's.
 	PageSize int
 }
@@ -105,7 +111,7 @@ func (d *Dimension[T]) Rows(ctx context.Context, o RowsOptions) iter.Seq2[Versio
 	return d.pages(func(token string) (page, error) {
 		a, err := call(ctx, d.client, "", d.client.rpc.Scan, &scdv1.ScanRequest{
 			Dimension: d.name, AsOf: timestampOf(o.AsOf), KnownAt: timestampOf(o.KnownAt),
-			PageSize: pageSize(o.PageSize), PageToken: token,
+			AsReceived: o.AsReceived, PageSize: pageSize(o.PageSize), PageToken: token,
 		})
 		return page{a.GetColumns(), a.GetRows(), a.GetNextPageToken()}, err
 	})
@@ -117,9 +123,10 @@ type HistoryOptions struct {
 	Key Key
 	// From and To keep the versions that overlap [From, To).
 	From, To time.Time
-	// KnownAt and PageSize are as in [RowsOptions].
-	KnownAt  time.Time
-	PageSize int
+	// KnownAt, AsReceived and PageSize are as in [RowsOptions].
+	KnownAt    time.Time
+	AsReceived bool
+	PageSize   int
 }
 
 // History yields versions, in order of key and then oldest first. It reads pages as [Dimension.Rows] does.
@@ -127,7 +134,7 @@ func (d *Dimension[T]) History(ctx context.Context, o HistoryOptions) iter.Seq2[
 	return d.pages(func(token string) (_ page, err error) {
 		request := &scdv1.HistoryRequest{
 			Dimension: d.name, From: timestampOf(o.From), To: timestampOf(o.To), KnownAt: timestampOf(o.KnownAt),
-			PageSize: pageSize(o.PageSize), PageToken: token,
+			AsReceived: o.AsReceived, PageSize: pageSize(o.PageSize), PageToken: token,
 		}
 		if o.Key != nil {
 			request.Key, err = d.encodeKey(o.Key)

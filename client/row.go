@@ -129,8 +129,8 @@ func (d *Dimension[T]) reader(columns []string) (*rowReader[T], error) {
 		var ok bool
 		r.places[i], ok = places[m.name]
 		if !ok {
-			return nil,
-				refuse(ErrTypeMismatch, "field %s: the dimension %s no longer has the column %q", m.field, d.name, m.name)
+			return nil, refuse(ErrTypeMismatch,
+				"field %s: the dimension %s no longer has the column %q, or AsReceived leaves it out", m.field, d.name, m.name)
 		}
 	}
 	return r, nil

@@ -139,6 +139,25 @@ func TestReadsInTime(t *testing.T) {
 	fails(t, lastError(d.Rows(ctx, client.RowsOptions{PageSize: -5})), client.ErrInvalidRequest, "negative")
 }
 
+func TestReadsAsReceived(t *testing.T) {
+	c, ctx := connect(t, client.Options{}), t.Context()
+	_, err := c.Apply(ctx, client.Definition{Name: "received", Key: []string{"id"}, Columns: []client.Column{
+		{Name: "id", Type: "int"}, {Name: "v", Type: "string", SCD: new(1)},
+	}}, client.ApplyOptions{})
+	must(t, err)
+	d := open[item](t, c, "received")
+	_, err = d.Write(ctx, client.Batch[item]{Changes: []client.Change[item]{
+		{Row: item{1, "a"}, Time: day(1)}, {Row: item{1, "b"}, Time: day(3)},
+	}})
+	must(t, err)
+	v, err := d.Get(ctx, client.Key{1}, client.GetOptions{AsOf: day(2), AsReceived: true})
+	must(t, err)
+	equal(t, v.Row.V, "a")
+	equal(t, rowsOf(t, d.Rows(ctx, client.RowsOptions{AsOf: day(2)})), []item{{1, "b"}})
+	equal(t, rowsOf(t, d.Rows(ctx, client.RowsOptions{AsOf: day(2), AsReceived: true})), []item{{1, "a"}})
+	equal(t, rowsOf(t, d.History(ctx, client.HistoryOptions{AsReceived: true})), []item{{1, "a"}, {1, "b"}})
+}
+
 func TestPagesAreLazyAndRetried(t *testing.T) {
 	calls := 0
 	d, _ := items(t, client.Options{Dial: around("Scan", func(_ context.Context, send func() error) error {

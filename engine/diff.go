@@ -46,13 +46,13 @@ type DiffPage struct {
 
 // Diff returns a page of the keys whose rows differ between two times.
 func (e *Engine) Diff(
-	ctx context.Context, name string, from, to, knownAt schema.Time, paging Paging,
+	ctx context.Context, name string, from, to, knownAt schema.Time, paging Paging, options ...ReadOption,
 ) (page *DiffPage, err error) {
 	if from > to {
 		return nil, refusal.New(refusal.InvalidRequest, "from (%s) is after to (%s)", from, to)
 	}
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
-		p, bookmark, err := newPager(d, paging, "diff", from, to, knownAt)
+		p, bookmark, err := newPager(d, paging, "diff", from, to, knownAt, d.AsReceived)
 		err = cmp.Or(err, d.CheckAsOf("from", from, e.now()))
 		if err != nil {
 			return err
@@ -82,7 +82,7 @@ func (e *Engine) Diff(
 			page.Differences = append(page.Differences, difference)
 			return nil
 		})
-	})
+	}, options...)
 	return page, err
 }
 

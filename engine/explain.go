@@ -24,11 +24,12 @@ type Explanation struct {
 	Row    *timeline.Version
 	// For each of the schema's Fields, as in timeline.Origin. An item's Entry may be nil.
 	Last, First []ChangeInfo
+	Periods     []timeline.Period
 }
 
-// Explain returns a key's row as Get does, with the origin of each value.
+// Explain returns a key's row as Get does, with the origin and the period of each value.
 func (e *Engine) Explain(
-	ctx context.Context, name string, lookup Lookup, knownAt schema.Time,
+	ctx context.Context, name string, lookup Lookup, knownAt schema.Time, options ...ReadOption,
 ) (x *Explanation, err error) {
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
 		k, row, err := find(d, lookup, e.now())
@@ -43,13 +44,17 @@ func (e *Engine) Explain(
 		if err != nil {
 			return err
 		}
+		periods, err := t.Periods(k.Encoded, row, lookup.AsOf)
+		if err != nil {
+			return err
+		}
 		changes := make([]ChangeInfo, 2*len(origins))
-		x = &Explanation{d.Schema, row, changes[:len(origins)], changes[len(origins):]}
+		x = &Explanation{d.Schema, row, changes[:len(origins)], changes[len(origins):], periods}
 		for i, o := range origins {
 			x.Last[i].Entry, x.First[i].Entry = o.Last, o.First
 		}
 		return addSources(d, changes)
-	})
+	}, options...)
 	return x, err
 }
 

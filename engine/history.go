@@ -29,7 +29,7 @@ type HistoryQuery struct {
 
 // Scan returns a page of the rows as of a time.
 func (e *Engine) Scan(
-	ctx context.Context, name string, asOf, knownAt schema.Time, paging Paging,
+	ctx context.Context, name string, asOf, knownAt schema.Time, paging Paging, options ...ReadOption,
 ) (page *Page, err error) {
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) (err error) {
 		err = d.CheckAsOf("as_of", asOf, e.now())
@@ -37,13 +37,13 @@ func (e *Engine) Scan(
 			page, err = readPage(d, &versionQuery{from: asOf, to: asOf + 1, knownAt: knownAt}, paging)
 		}
 		return err
-	})
+	}, options...)
 	return page, err
 }
 
 // History returns a page of versions, deleted ones included.
 func (e *Engine) History(
-	ctx context.Context, name string, query HistoryQuery, knownAt schema.Time, paging Paging,
+	ctx context.Context, name string, query HistoryQuery, knownAt schema.Time, paging Paging, options ...ReadOption,
 ) (page *Page, err error) {
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
 		q, err := query.check(d, e.now())
@@ -52,7 +52,7 @@ func (e *Engine) History(
 			page, err = readPage(d, &q, paging)
 		}
 		return err
-	})
+	}, options...)
 	return page, err
 }
 
@@ -81,7 +81,7 @@ type versionQuery struct {
 
 // readPage returns a page of versions. Its token holds the key and the time of the next page's first version.
 func readPage(d *catalog.Dimension, q *versionQuery, paging Paging) (*Page, error) {
-	p, bookmark, err := newPager(d, paging, "versions", q.only, q.from, q.to, q.knownAt, q.isHistory)
+	p, bookmark, err := newPager(d, paging, "versions", q.only, q.from, q.to, q.knownAt, q.isHistory, d.AsReceived)
 	if err != nil {
 		return nil, err
 	}

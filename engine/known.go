@@ -8,13 +8,28 @@ import (
 	"github.com/scd/scd/engine/schema"
 )
 
+// A ReadOption changes what a read sees.
+type ReadOption func(*catalog.Dimension)
+
+// AsReceived, if it is on, has a read answer as if every column were of type 2.
+func AsReceived(on bool) ReadOption {
+	return func(d *catalog.Dimension) {
+		if on {
+			d.ReadAsReceived()
+		}
+	}
+}
+
 // withKnown runs a read that sees only the batches which were recorded, and not reverted, by knownAt.
 func (e *Engine) withKnown(
-	ctx context.Context, name string, knownAt schema.Time, step func(*catalog.Dimension) error,
+	ctx context.Context, name string, knownAt schema.Time, step func(*catalog.Dimension) error, options ...ReadOption,
 ) error {
 	return e.withRows(ctx, name, func(d *catalog.Dimension) error {
 		if err := changelog.SetKnownAt(d, knownAt, e.now()); err != nil {
 			return err
+		}
+		for _, option := range options {
+			option(d)
 		}
 		return step(d)
 	})

@@ -55,7 +55,7 @@ func TestEngineAgreesWithTheNaiveModel(t *testing.T) {
 		"revert", "known_at", "erase", "suppressed", "add", "rename", "drop", "widen", "scd", "hard_deletes",
 		"type1", "expired versions",
 		"holds back", "overruled", "correct", "scheduled", "version_ids", "by id", "stale", "several dimensions",
-		"add with a write", "overruled correction",
+		"add with a write", "overruled correction", "periods", "received behind the horizon",
 	} {
 		if done[kind] < runs/30 {
 			t.Errorf("too few of %s: %v", kind, done)

@@ -48,13 +48,13 @@ func (r *Row) setRevision(k *keyrecord.Key, knownAt schema.Time) error {
 
 // Get returns the version of a key that covers a time. A gap or a deleted version is RowNotFound.
 func (e *Engine) Get(
-	ctx context.Context, name string, lookup Lookup, knownAt schema.Time,
+	ctx context.Context, name string, lookup Lookup, knownAt schema.Time, options ...ReadOption,
 ) (s *schema.Schema, found Row, err error) {
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
 		k, version, err := find(d, lookup, e.now())
 		s, found = d.Schema, Row{Version: version}
 		return cmp.Or(err, found.setRevision(k, knownAt))
-	})
+	}, options...)
 	return s, found, err
 }
 

@@ -16,7 +16,7 @@ import (
 
 // GetVersion returns the version that has an integer id. It may be a deleted one.
 func (e *Engine) GetVersion(
-	ctx context.Context, name, id string, knownAt schema.Time,
+	ctx context.Context, name, id string, knownAt schema.Time, options ...ReadOption,
 ) (s *schema.Schema, found Row, err error) {
 	err = e.withKnown(ctx, name, knownAt, func(d *catalog.Dimension) error {
 		s, found = d.Schema, Row{}
@@ -40,7 +40,7 @@ func (e *Engine) GetVersion(
 			return refusal.New(refusal.RowNotFound, "no version has the id %s", quote.Text(id))
 		}
 		return found.setRevision(k, knownAt)
-	})
+	}, options...)
 	return s, found, err
 }
 

@@ -34,7 +34,8 @@ var (
 )
 
 func (s *dimensionService) Explain(ctx context.Context, r *scdv1.ExplainRequest) (*scdv1.ExplainResponse, error) {
-	x, err := s.engine.Explain(ctx, r.GetDimension(), engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf(r)}, knownAt(r))
+	lookup := engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf(r)}
+	x, err := s.engine.Explain(ctx, r.GetDimension(), lookup, knownAt(r), asReceived(r))
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,10 @@ func (s *dimensionService) Explain(ctx context.Context, r *scdv1.ExplainRequest)
 		VersionId: x.Row.ID, ValidFrom: timestampOf(x.Row.ValidFrom), ValidTo: timestampOf(x.Row.ValidTo),
 	}
 	for i, f := range x.Schema.Fields {
-		o := &scdv1.ColumnOrigin{Column: f.Name, Value: message.OfValue(f.Type, x.Row.Values[i])}
+		o := &scdv1.ColumnOrigin{
+			Column: f.Name, Value: message.OfValue(f.Type, x.Row.Values[i]),
+			ValidFrom: timestampOf(x.Periods[i].From), ValidTo: timestampOf(x.Periods[i].To),
+		}
 		if c := x.Last[i]; c.Entry != nil {
 			o.Op, o.Time, o.Sequence, o.Index = ops[c.Op], timestampOf(c.Time), c.Sequence, c.Index
 			o.Until = untilOf(&c.Change)

@@ -27,11 +27,12 @@ func (s *dimensionService) Get(ctx context.Context, r *scdv1.GetRequest) (*scdv1
 
 func (s *dimensionService) get(ctx context.Context, r *scdv1.GetRequest) (*schema.Schema, engine.Row, error) {
 	if r.GetVersionId() == "" {
-		return s.engine.Get(ctx, r.GetDimension(), engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf(r)}, knownAt(r))
+		lookup := engine.Lookup{Key: keyOf(r.GetKey()), AsOf: asOf(r)}
+		return s.engine.Get(ctx, r.GetDimension(), lookup, knownAt(r), asReceived(r))
 	} else if len(r.GetKey()) > 0 || r.GetAsOf() != nil {
 		return nil, engine.Row{}, refusal.New(refusal.InvalidRequest, "version_id takes the place of key and as_of")
 	}
-	return s.engine.GetVersion(ctx, r.GetDimension(), r.GetVersionId(), knownAt(r))
+	return s.engine.GetVersion(ctx, r.GetDimension(), r.GetVersionId(), knownAt(r), asReceived(r))
 }
 
 func lookupsOf(r *scdv1.LookupRequest) ([]engine.Lookup, error) {
@@ -171,7 +172,7 @@ func (s *dimensionService) addPositions(
 }
 
 func (s *dimensionService) Scan(ctx context.Context, r *scdv1.ScanRequest) (*scdv1.ScanResponse, error) {
-	page, err := s.engine.Scan(ctx, r.GetDimension(), asOf(r), knownAt(r), pagingOf(r))
+	page, err := s.engine.Scan(ctx, r.GetDimension(), asOf(r), knownAt(r), pagingOf(r), asReceived(r))
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +185,8 @@ func historyQueryOf(key []*scdv1.Value, r hasRange) engine.HistoryQuery {
 }
 
 func (s *dimensionService) History(ctx context.Context, r *scdv1.HistoryRequest) (*scdv1.HistoryResponse, error) {
-	page, err := s.engine.History(ctx, r.GetDimension(), historyQueryOf(r.GetKey(), r), knownAt(r), pagingOf(r))
+	query := historyQueryOf(r.GetKey(), r)
+	page, err := s.engine.History(ctx, r.GetDimension(), query, knownAt(r), pagingOf(r), asReceived(r))
 	if err != nil {
 		return nil, err
 	}
@@ -210,7 +212,7 @@ func (s *dimensionService) Count(ctx context.Context, r *scdv1.CountRequest) (*s
 
 func (s *dimensionService) Diff(ctx context.Context, r *scdv1.DiffRequest) (*scdv1.DiffResponse, error) {
 	from, to := timeOr(r.GetFrom(), 0), timeOr(r.GetTo(), engine.Current)
-	page, err := s.engine.Diff(ctx, r.GetDimension(), from, to, knownAt(r), pagingOf(r))
+	page, err := s.engine.Diff(ctx, r.GetDimension(), from, to, knownAt(r), pagingOf(r), asReceived(r))
 	if err != nil {
 		return nil, err
 	}

@@ -64,6 +64,10 @@ func timeOr(t *timestamppb.Timestamp, otherwise schema.Time) schema.Time {
 func asOf(r hasAsOf) schema.Time       { return timeOr(r.GetAsOf(), engine.Current) }
 func knownAt(r hasKnownAt) schema.Time { return timeOr(r.GetKnownAt(), engine.Current) }
 
+func asReceived(r interface{ GetAsReceived() bool }) engine.ReadOption {
+	return engine.AsReceived(r.GetAsReceived())
+}
+
 func pagingOf(r interface {
 	GetPageSize() int32
 	GetPageToken() string

@@ -25,6 +25,7 @@ type Schema struct {
 
 	byName       map[string]int
 	resemblances func() map[string]int
+	asReceived   func() *Schema
 	types        []Type // by column ID; zero where the column was dropped
 }
 
@@ -65,7 +66,7 @@ func Compile(d Definition) (_ *Schema, err error) {
 	s := &Schema{
 		Definition: d, KeyColumns: make([]Column, len(d.Key)), byName: map[string]int{}, types: make([]Type, d.Width),
 	}
-	s.resemblances = sync.OnceValue(s.indexResemblances)
+	s.resemblances, s.asReceived = sync.OnceValue(s.indexResemblances), sync.OnceValue(s.withType2)
 	s.Lead, err = ParseDuration("max_future", d.MaxFuture)
 	if err != nil {
 		return nil, err
@@ -114,6 +115,22 @@ func (d *Definition) fieldsOf(c Column) []Field {
 		return []Field{field("", FromVersion), field("current_", FromLatest)}
 	}
 	return []Field{field("", FromVersion)}
+}
+
+// AsReceived returns the schema with every column of type 2. That is s itself if it has no other.
+func (s *Schema) AsReceived() *Schema { return s.asReceived() }
+
+func (s *Schema) withType2() *Schema {
+	if !slices.ContainsFunc(s.Stored, func(c Column) bool { return c.SCD != 2 }) {
+		return s
+	}
+	d := s.Definition
+	d.Columns = slices.Clone(d.Columns)
+	for i := range d.Columns {
+		d.Columns[i].SCD = 2
+	}
+	received, _ := Compile(d) // only a duration can be wrong, and s has the same
+	return received
 }
 
 // Field returns the field of the defined column with this exact name, or nil.

@@ -195,3 +195,18 @@ func (t Timeline) convertFloor(s *state) {
 		}
 	}
 }
+
+// receivedFloor fits the state at the floor to AsReceived. The row is the one that the last folded step left, and an
+// overwritten column may have had other values earlier in the version. So the version starts with that step. In
+// sequence order, all that is known of the step is that it took effect before the horizon.
+func (t Timeline) receivedFloor(s *state) {
+	s.hasLives, s.life.from, s.life.kept = false, 0, nil
+	if s.span.kind != liveVersion {
+		return
+	}
+	s.span.from = t.Floor.At.Time
+	if t.Model.bySequence {
+		s.span.from = t.Floor.Horizon - 1
+	}
+	s.span.updatedAt = s.span.from
+}

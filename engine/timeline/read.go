@@ -148,7 +148,7 @@ func (t Timeline) versions(key schema.Key, seg *segment, from, to, moment schema
 					return err
 				}
 			}
-			if later := max(moment, v.from); later >= cut.due {
+			if later := max(moment, v.from); later >= cut.due && m.overwrites { // or else a cut hides nothing
 				cut, err = t.cutAt(later)
 				if err != nil {
 					return err

@@ -177,24 +177,36 @@ type FutureRow struct {
 // version or ends one, because Versions then has the same rows.
 func (t Timeline) Future(key schema.Key) (rows []FutureRow, err error) {
 	defer t.borrow().release()
-	from, err := t.Due()
-	for later, to := t, from; err == nil && from != schema.Forever; from = to {
-		later.Now = from
-		to, err = later.Due()
-		if err != nil {
-			return nil, err
-		}
-		err = t.versions(key, nil, from, to, from, func(v Version) bool {
-			if !v.Deleted {
-				rows = append(rows, FutureRow{v, max(from, v.ValidFrom), min(to, v.ValidTo)})
-			}
-			return true
-		})
+	due, err := t.Due()
+	if err == nil {
+		err = t.rowsFrom(key, due, func(row FutureRow) { rows = append(rows, row) })
 	}
 	if !slices.ContainsFunc(rows, func(row FutureRow) bool { return row.From > row.ValidFrom }) {
 		return nil, err
 	}
 	return rows, err
+}
+
+// rowsFrom visits what AsOf gives for each time from one on, in order.
+func (t Timeline) rowsFrom(key schema.Key, from schema.Time, visit func(FutureRow)) error {
+	for later := t; from != schema.Forever; {
+		later.Now = max(t.Now, from)
+		to, err := later.Due()
+		if err != nil {
+			return err
+		}
+		err = t.versions(key, nil, from, to, from, func(v Version) bool {
+			if !v.Deleted {
+				visit(FutureRow{v, max(from, v.ValidFrom), min(to, v.ValidTo)})
+			}
+			return true
+		})
+		if err != nil {
+			return err
+		}
+		from = to
+	}
+	return nil
 }
 
 // LastAhead returns the time of the key's last step that is dated after Now and does not wait, or else Now.

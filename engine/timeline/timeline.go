@@ -121,7 +121,16 @@ const droppedColumn = -1
 
 // NewModel returns the model of a dimension with these sweeps.
 func NewModel(s *schema.Schema, sweeps []Sweep) *Model {
-	m := &Model{schema: s, known: math.MaxUint64, bySequence: s.Order == schema.OrderSequence}
+	m := &Model{known: math.MaxUint64, bySequence: s.Order == schema.OrderSequence}
+	m.setColumns(s)
+	m.indexSweeps(slices.SortedFunc(slices.Values(sweeps), func(a, b Sweep) int {
+		return m.compare(a.Position, b.Position)
+	}))
+	return m
+}
+
+func (m *Model) setColumns(s *schema.Schema) {
+	m.schema, m.usesLives, m.overwrites = s, false, false
 	for _, f := range s.Fields {
 		m.usesLives = m.usesLives || (f.Source != schema.FromKey && f.Source != schema.FromVersion)
 	}
@@ -129,10 +138,6 @@ func NewModel(s *schema.Schema, sweeps []Sweep) *Model {
 	for _, c := range s.Stored {
 		m.types[c.ID], m.overwrites = int8(c.SCD), m.overwrites || c.SCD != 2
 	}
-	m.indexSweeps(slices.SortedFunc(slices.Values(sweeps), func(a, b Sweep) int {
-		return m.compare(a.Position, b.Position)
-	}))
-	return m
 }
 
 // KnownAt returns the model as it was just after a batch, but for the schema.

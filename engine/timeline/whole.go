@@ -98,6 +98,26 @@ func (t Timeline) KnownAt(then *Model) (Timeline, error) {
 	return t.with(seg), nil
 }
 
+// AsReceived returns the key as it would be if every column were of type 2. Unless they all are, it is as from Whole.
+func (t Timeline) AsReceived() (Timeline, error) {
+	if !t.Model.overwrites {
+		return t, nil
+	}
+	defer t.borrow().release()
+	seg, err := t.whole()
+	if err != nil {
+		return Timeline{}, err
+	}
+	received := *t.Model
+	received.setColumns(t.Model.schema.AsReceived())
+	t.Model = &received
+	if t.Floor != nil {
+		t.receivedFloor(&seg.base)
+		seg.rawBase = seg.base.encode()
+	}
+	return t.with(seg), nil
+}
+
 // A RevertPlan is what a revert does to one key.
 type RevertPlan struct {
 	// Steps are for Apply.

@@ -31,6 +31,8 @@ type Dimension struct {
 	// A read with known_at leaves out the batches after KnownBatch. KnownModel is nil if there are none.
 	KnownModel *timeline.Model
 	KnownBatch uint64
+	// AsReceived is set by ReadAsReceived.
+	AsReceived bool
 	// RecordedAt, if not nil, caches the batches' times for changelog.LastRecorded.
 	RecordedAt map[uint64]schema.Time
 }
@@ -40,6 +42,15 @@ func (d *Dimension) Extend(s *schema.Schema) *Dimension {
 	extended := *d
 	extended.Metadata = &Metadata{Schema: s, Sweeps: d.Sweeps, Model: timeline.NewModel(s, d.Sweeps)}
 	return &extended
+}
+
+// ReadAsReceived has the dimension's reads answer as if every column were of type 2. Schema then describes those
+// answers, and Model still the stored keys.
+func (d *Dimension) ReadAsReceived() {
+	if received := d.Schema.AsReceived(); received != d.Schema {
+		d.Metadata = new(*d.Metadata) // which other requests share
+		d.Schema, d.AsReceived = received, true
+	}
 }
 
 // Space returns one of the dimension's tables.

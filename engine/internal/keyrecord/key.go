@@ -105,17 +105,21 @@ func (k *Key) Timeline() timeline.Timeline {
 	return t
 }
 
-// Visible returns the timeline that a read is to see: as of its known_at, and under the latest definition.
-func (k *Key) Visible() (timeline.Timeline, error) {
-	switch t, then := k.Timeline(), k.KnownModel(); {
-	case then != nil:
-		t, err := t.KnownAt(then)
-		return t, k.RefuseFolded(err, "known_at")
-	case t.Former != nil:
-		return t.Whole()
-	default:
-		return t, nil
+// Visible returns the timeline that a read is to see: as of its known_at, under the latest definition, and as received
+// if it asks for that.
+func (k *Key) Visible() (t timeline.Timeline, err error) {
+	t = k.Timeline()
+	if then := k.KnownModel(); then != nil {
+		t, err = t.KnownAt(then)
+	} else if t.Former != nil {
+		t, err = t.Whole()
 	}
+	if err != nil {
+		return t, k.RefuseFolded(err, "known_at")
+	} else if k.Dimension.AsReceived {
+		return t.AsReceived()
+	}
+	return t, nil
 }
 
 // RefuseFolded turns timeline.ErrFolded into a refusal. what names the part of the request that is to blame.

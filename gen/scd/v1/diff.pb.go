@@ -36,7 +36,9 @@ type DiffRequest struct {
 	// As in ScanRequest.
 	PageSize int32 `protobuf:"varint,5,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// As in ScanRequest.
-	PageToken     string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// As in GetRequest.
+	AsReceived    bool `protobuf:"varint,7,opt,name=as_received,json=asReceived,proto3" json:"as_received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -111,6 +113,13 @@ func (x *DiffRequest) GetPageToken() string {
 		return x.PageToken
 	}
 	return ""
+}
+
+func (x *DiffRequest) GetAsReceived() bool {
+	if x != nil {
+		return x.AsReceived
+	}
+	return false
 }
 
 // A page of differences, each list in order of key. It compares the rows as Get returns them at the
@@ -273,7 +282,7 @@ var File_scd_v1_diff_proto protoreflect.FileDescriptor
 
 const file_scd_v1_diff_proto_rawDesc = "" +
 	"\n" +
-	"\x11scd/v1/diff.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11scd/v1/read.proto\x1a\x12scd/v1/value.proto\"\xfa\x01\n" +
+	"\x11scd/v1/diff.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x11scd/v1/read.proto\x1a\x12scd/v1/value.proto\"\x9b\x02\n" +
 	"\vDiffRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12.\n" +
 	"\x04from\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
@@ -281,7 +290,9 @@ const file_scd_v1_diff_proto_rawDesc = "" +
 	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1b\n" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x06 \x01(\tR\tpageToken\"\xd6\x01\n" +
+	"page_token\x18\x06 \x01(\tR\tpageToken\x12\x1f\n" +
+	"\vas_received\x18\a \x01(\bR\n" +
+	"asReceived\"\xd6\x01\n" +
 	"\fDiffResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12(\n" +
 	"\x05added\x18\x02 \x03(\v2\x12.scd.v1.DifferenceR\x05added\x12,\n" +

@@ -113,7 +113,9 @@ type ExplainRequest struct {
 	// The time to read at. If unset, the current row.
 	AsOf *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=as_of,json=asOf,proto3" json:"as_of,omitempty"`
 	// As in GetRequest.
-	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	KnownAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	// As in GetRequest.
+	AsReceived    bool `protobuf:"varint,5,opt,name=as_received,json=asReceived,proto3" json:"as_received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -174,6 +176,13 @@ func (x *ExplainRequest) GetKnownAt() *timestamppb.Timestamp {
 		return x.KnownAt
 	}
 	return nil
+}
+
+func (x *ExplainRequest) GetAsReceived() bool {
+	if x != nil {
+		return x.AsReceived
+	}
+	return false
 }
 
 // A row, column by column.
@@ -250,7 +259,7 @@ func (x *ExplainResponse) GetValidTo() *timestamppb.Timestamp {
 }
 
 // A value, and the last change that set it. For a key column that is the change that started the
-// life. All but the column and the value are unset if no change has set it, or if retain has
+// life. All but the column, the value and its period are unset if no change has set it, or if retain has
 // folded the change away.
 type ColumnOrigin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -276,7 +285,12 @@ type ColumnOrigin struct {
 	// changes repeated the value, as daily snapshots do.
 	FirstSet *FirstSet `protobuf:"bytes,10,opt,name=first_set,json=firstSet,proto3" json:"first_set,omitempty"`
 	// For a correction: the end of its span.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=until,proto3,oneof" json:"until,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=until,proto3,oneof" json:"until,omitempty"`
+	// The start of the value's period: the longest span around the time in which the row lives and has this value in
+	// this column. Under retain it reaches back no further than the oldest version that is kept.
+	ValidFrom *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=valid_from,json=validFrom,proto3" json:"valid_from,omitempty"`
+	// The end of that period. Unset, and null in HTTP/JSON, while it is open.
+	ValidTo       *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=valid_to,json=validTo,proto3" json:"valid_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -384,6 +398,20 @@ func (x *ColumnOrigin) GetFirstSet() *FirstSet {
 func (x *ColumnOrigin) GetUntil() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Until
+	}
+	return nil
+}
+
+func (x *ColumnOrigin) GetValidFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidFrom
+	}
+	return nil
+}
+
+func (x *ColumnOrigin) GetValidTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidTo
 	}
 	return nil
 }
@@ -1076,19 +1104,21 @@ var File_scd_v1_explain_proto protoreflect.FileDescriptor
 
 const file_scd_v1_explain_proto_rawDesc = "" +
 	"\n" +
-	"\x14scd/v1/explain.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12scd/v1/value.proto\x1a\x12scd/v1/write.proto\"\xb7\x01\n" +
+	"\x14scd/v1/explain.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12scd/v1/value.proto\x1a\x12scd/v1/write.proto\"\xd8\x01\n" +
 	"\x0eExplainRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x1f\n" +
 	"\x03key\x18\x02 \x03(\v2\r.scd.v1.ValueR\x03key\x12/\n" +
 	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x125\n" +
-	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\xd2\x01\n" +
+	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1f\n" +
+	"\vas_received\x18\x05 \x01(\bR\n" +
+	"asReceived\"\xd2\x01\n" +
 	"\x0fExplainResponse\x12.\n" +
 	"\acolumns\x18\x01 \x03(\v2\x14.scd.v1.ColumnOriginR\acolumns\x12\x1d\n" +
 	"\n" +
 	"version_id\x18\x02 \x01(\tR\tversionId\x129\n" +
 	"\n" +
 	"valid_from\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tvalidFrom\x125\n" +
-	"\bvalid_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\avalidTo\"\x9e\x03\n" +
+	"\bvalid_to\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\avalidTo\"\x90\x04\n" +
 	"\fColumnOrigin\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12#\n" +
 	"\x05value\x18\x02 \x01(\v2\r.scd.v1.ValueR\x05value\x12\x1a\n" +
@@ -1103,7 +1133,10 @@ const file_scd_v1_explain_proto_rawDesc = "" +
 	"recordedAt\x12-\n" +
 	"\tfirst_set\x18\n" +
 	" \x01(\v2\x10.scd.v1.FirstSetR\bfirstSet\x125\n" +
-	"\x05until\x18\v \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x05until\x88\x01\x01B\b\n" +
+	"\x05until\x18\v \x01(\v2\x1a.google.protobuf.TimestampH\x00R\x05until\x88\x01\x01\x129\n" +
+	"\n" +
+	"valid_from\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tvalidFrom\x125\n" +
+	"\bvalid_to\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\avalidToB\b\n" +
 	"\x06_until\"\x9f\x01\n" +
 	"\bFirstSet\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
@@ -1228,29 +1261,31 @@ var file_scd_v1_explain_proto_depIdxs = []int32{
 	12, // 9: scd.v1.ColumnOrigin.recorded_at:type_name -> google.protobuf.Timestamp
 	4,  // 10: scd.v1.ColumnOrigin.first_set:type_name -> scd.v1.FirstSet
 	12, // 11: scd.v1.ColumnOrigin.until:type_name -> google.protobuf.Timestamp
-	12, // 12: scd.v1.FirstSet.time:type_name -> google.protobuf.Timestamp
-	12, // 13: scd.v1.FirstSet.recorded_at:type_name -> google.protobuf.Timestamp
-	11, // 14: scd.v1.ListChangesRequest.key:type_name -> scd.v1.Value
-	12, // 15: scd.v1.ListChangesRequest.known_at:type_name -> google.protobuf.Timestamp
-	7,  // 16: scd.v1.ListChangesResponse.changes:type_name -> scd.v1.RecordedChange
-	13, // 17: scd.v1.RecordedChange.op:type_name -> scd.v1.Op
-	12, // 18: scd.v1.RecordedChange.time:type_name -> google.protobuf.Timestamp
-	11, // 19: scd.v1.RecordedChange.values:type_name -> scd.v1.Value
-	12, // 20: scd.v1.RecordedChange.effective_at:type_name -> google.protobuf.Timestamp
-	0,  // 21: scd.v1.RecordedChange.batch_kind:type_name -> scd.v1.BatchKind
-	12, // 22: scd.v1.RecordedChange.recorded_at:type_name -> google.protobuf.Timestamp
-	12, // 23: scd.v1.RecordedChange.until:type_name -> google.protobuf.Timestamp
-	12, // 24: scd.v1.ListBatchesRequest.known_at:type_name -> google.protobuf.Timestamp
-	0,  // 25: scd.v1.ListBatchesRequest.kind:type_name -> scd.v1.BatchKind
-	10, // 26: scd.v1.ListBatchesResponse.batches:type_name -> scd.v1.Batch
-	0,  // 27: scd.v1.Batch.kind:type_name -> scd.v1.BatchKind
-	12, // 28: scd.v1.Batch.recorded_at:type_name -> google.protobuf.Timestamp
-	12, // 29: scd.v1.Batch.earliest:type_name -> google.protobuf.Timestamp
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	12, // 12: scd.v1.ColumnOrigin.valid_from:type_name -> google.protobuf.Timestamp
+	12, // 13: scd.v1.ColumnOrigin.valid_to:type_name -> google.protobuf.Timestamp
+	12, // 14: scd.v1.FirstSet.time:type_name -> google.protobuf.Timestamp
+	12, // 15: scd.v1.FirstSet.recorded_at:type_name -> google.protobuf.Timestamp
+	11, // 16: scd.v1.ListChangesRequest.key:type_name -> scd.v1.Value
+	12, // 17: scd.v1.ListChangesRequest.known_at:type_name -> google.protobuf.Timestamp
+	7,  // 18: scd.v1.ListChangesResponse.changes:type_name -> scd.v1.RecordedChange
+	13, // 19: scd.v1.RecordedChange.op:type_name -> scd.v1.Op
+	12, // 20: scd.v1.RecordedChange.time:type_name -> google.protobuf.Timestamp
+	11, // 21: scd.v1.RecordedChange.values:type_name -> scd.v1.Value
+	12, // 22: scd.v1.RecordedChange.effective_at:type_name -> google.protobuf.Timestamp
+	0,  // 23: scd.v1.RecordedChange.batch_kind:type_name -> scd.v1.BatchKind
+	12, // 24: scd.v1.RecordedChange.recorded_at:type_name -> google.protobuf.Timestamp
+	12, // 25: scd.v1.RecordedChange.until:type_name -> google.protobuf.Timestamp
+	12, // 26: scd.v1.ListBatchesRequest.known_at:type_name -> google.protobuf.Timestamp
+	0,  // 27: scd.v1.ListBatchesRequest.kind:type_name -> scd.v1.BatchKind
+	10, // 28: scd.v1.ListBatchesResponse.batches:type_name -> scd.v1.Batch
+	0,  // 29: scd.v1.Batch.kind:type_name -> scd.v1.BatchKind
+	12, // 30: scd.v1.Batch.recorded_at:type_name -> google.protobuf.Timestamp
+	12, // 31: scd.v1.Batch.earliest:type_name -> google.protobuf.Timestamp
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_scd_v1_explain_proto_init() }

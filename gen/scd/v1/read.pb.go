@@ -147,7 +147,11 @@ type GetRequest struct {
 	// and not yet reverted. It is under today's definition, and has no erased key.
 	KnownAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
 	// Under version_ids: integer, asks for the version with this id, in place of key and as_of.
-	VersionId     string `protobuf:"bytes,5,opt,name=version_id,json=versionId,proto3" json:"version_id,omitempty"`
+	VersionId string `protobuf:"bytes,5,opt,name=version_id,json=versionId,proto3" json:"version_id,omitempty"`
+	// Answer as if every column were of type 2, so that one of type 0, 1 or 3 shows the value that was received for the
+	// time. There are then no previous_ and current_ columns. A version that only such a column opens has an id that no
+	// stored version has.
+	AsReceived    bool `protobuf:"varint,6,opt,name=as_received,json=asReceived,proto3" json:"as_received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -215,6 +219,13 @@ func (x *GetRequest) GetVersionId() string {
 		return x.VersionId
 	}
 	return ""
+}
+
+func (x *GetRequest) GetAsReceived() bool {
+	if x != nil {
+		return x.AsReceived
+	}
+	return false
 }
 
 // One key's row. In HTTP/JSON the body is the version itself.
@@ -927,7 +938,9 @@ type ScanRequest struct {
 	// The next_page_token of the page before, for the same query.
 	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// As in GetRequest.
-	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	KnownAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	// As in GetRequest.
+	AsReceived    bool `protobuf:"varint,6,opt,name=as_received,json=asReceived,proto3" json:"as_received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -995,6 +1008,13 @@ func (x *ScanRequest) GetKnownAt() *timestamppb.Timestamp {
 		return x.KnownAt
 	}
 	return nil
+}
+
+func (x *ScanRequest) GetAsReceived() bool {
+	if x != nil {
+		return x.AsReceived
+	}
+	return false
 }
 
 // A page of rows. Each page is read at its own moment.
@@ -1077,7 +1097,9 @@ type HistoryRequest struct {
 	// As in ScanRequest.
 	PageToken string `protobuf:"bytes,6,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// As in GetRequest.
-	KnownAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	KnownAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=known_at,json=knownAt,proto3" json:"known_at,omitempty"`
+	// As in GetRequest.
+	AsReceived    bool `protobuf:"varint,8,opt,name=as_received,json=asReceived,proto3" json:"as_received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1159,6 +1181,13 @@ func (x *HistoryRequest) GetKnownAt() *timestamppb.Timestamp {
 		return x.KnownAt
 	}
 	return nil
+}
+
+func (x *HistoryRequest) GetAsReceived() bool {
+	if x != nil {
+		return x.AsReceived
+	}
+	return false
 }
 
 // A page of versions. Each page is read at its own moment.
@@ -1244,7 +1273,7 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\brevision\x18\b \x01(\tH\x01R\brevision\x88\x01\x01B\n" +
 	"\n" +
 	"\b_currentB\v\n" +
-	"\t_revision\"\xd2\x01\n" +
+	"\t_revision\"\xf3\x01\n" +
 	"\n" +
 	"GetRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x1f\n" +
@@ -1252,7 +1281,9 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\x05as_of\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x125\n" +
 	"\bknown_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1d\n" +
 	"\n" +
-	"version_id\x18\x05 \x01(\tR\tversionId\"J\n" +
+	"version_id\x18\x05 \x01(\tR\tversionId\x12\x1f\n" +
+	"\vas_received\x18\x06 \x01(\bR\n" +
+	"asReceived\"J\n" +
 	"\vGetResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12!\n" +
 	"\x03row\x18\x02 \x01(\v2\x0f.scd.v1.VersionR\x03row\"\x91\x01\n" +
@@ -1306,18 +1337,20 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12&\n" +
 	"\x06values\x18\x02 \x03(\v2\x0e.scd.v1.VectorR\x06values\x12\x14\n" +
 	"\x05times\x18\x03 \x03(\x10R\x05times\x12\x1c\n" +
-	"\tsequences\x18\x04 \x03(\x04R\tsequences\"\xcf\x01\n" +
+	"\tsequences\x18\x04 \x03(\x04R\tsequences\"\xf0\x01\n" +
 	"\vScanRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x04 \x01(\tR\tpageToken\x125\n" +
-	"\bknown_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"u\n" +
+	"\bknown_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1f\n" +
+	"\vas_received\x18\x06 \x01(\bR\n" +
+	"asReceived\"u\n" +
 	"\fScanResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12#\n" +
 	"\x04rows\x18\x02 \x03(\v2\x0f.scd.v1.VersionR\x04rows\x12&\n" +
-	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\x9e\x02\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"\xbf\x02\n" +
 	"\x0eHistoryRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12\x1f\n" +
 	"\x03key\x18\x02 \x03(\v2\r.scd.v1.ValueR\x03key\x12.\n" +
@@ -1326,7 +1359,9 @@ const file_scd_v1_read_proto_rawDesc = "" +
 	"\tpage_size\x18\x05 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x06 \x01(\tR\tpageToken\x125\n" +
-	"\bknown_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\"\x80\x01\n" +
+	"\bknown_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\aknownAt\x12\x1f\n" +
+	"\vas_received\x18\b \x01(\bR\n" +
+	"asReceived\"\x80\x01\n" +
 	"\x0fHistoryResponse\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12+\n" +
 	"\bversions\x18\x02 \x03(\v2\x0f.scd.v1.VersionR\bversions\x12&\n" +

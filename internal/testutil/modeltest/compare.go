@@ -29,10 +29,10 @@ func (d *Driver) history(query engine.HistoryQuery, knownAt schema.Time, size in
 }
 
 func (d *Driver) tryHistory(
-	query engine.HistoryQuery, knownAt schema.Time, size int,
+	query engine.HistoryQuery, knownAt schema.Time, size int, options ...engine.ReadOption,
 ) (versions []timeline.Version, err error) {
 	for paging := (engine.Paging{Size: size}); ; {
-		page, err := d.Engine.History(d.t.Context(), d.name, query, knownAt, paging)
+		page, err := d.Engine.History(d.t.Context(), d.name, query, knownAt, paging, options...)
 		if err != nil {
 			return nil, err
 		}
@@ -133,7 +133,10 @@ func (d *Driver) CompareReads() {
 	for i := 0; i < 4 && len(d.moments) > 0; i++ {
 		moments = append(moments, d.moments[len(d.moments)-1-d.IntN(1+d.IntN(len(d.moments)))]-schema.Time(d.IntN(2)))
 	}
-	for _, knownAt := range moments {
+	for i, knownAt := range moments {
+		if i == 0 || i == len(moments)-1 {
+			d.compareReceived(knownAt)
+		}
 		versions, err := d.tryHistory(always, knownAt, 7)
 		if refused := refusal.ReasonOf(err) == refusal.BehindHorizon; refused &&
 			d.retention > 0 && knownAt != engine.Current {
@@ -276,16 +279,17 @@ func (d *Driver) compareLookups(key int, knownAt schema.Time) {
 			next := slices.IndexFunc(append(instants, instant{time: schema.Forever}), func(in instant) bool {
 				return in.time > known.resolve(l.AsOf)
 			})
-			d.compareExplanation(l, knownAt, instants[next-1].setBy)
+			d.compareExplanation(l, known, instants[next-1].setBy)
 		}
 	}
 }
 
 // compareExplanation knows which batch set each type 2 or 6 column. Of the other fields it checks
 // that the change which is named holds the value.
-func (d *Driver) compareExplanation(l engine.Lookup, knownAt schema.Time, setBy map[string]string) {
-	x, err := d.Engine.Explain(d.t.Context(), d.name, l, knownAt)
+func (d *Driver) compareExplanation(l engine.Lookup, known *naiveKey, setBy map[string]string) {
+	x, err := d.Engine.Explain(d.t.Context(), d.name, l, known.knownAt)
 	d.check(err)
+	d.comparePeriods(x, known, l.AsOf)
 	for i, f := range d.schema.Fields {
 		last := x.Last[i]
 		if f.Source == schema.FromKey || (last.Entry == nil && d.retention > 0) {

@@ -14,13 +14,15 @@ func newExplain() *cobra.Command {
 		Use:   "explain DIMENSION KEY...",
 		Short: "Show which change and batch set each value of a row",
 		Long: "Shows a key's row, and for each column the last change that set it. Where earlier changes had\n" +
-			"already set that value, first_set names the one that brought it.",
+			"already set that value, first_set names the one that brought it. valid_from and valid_to are the\n" +
+			"value's own period, whatever the other columns did.",
 		Example: "  scd explain customers 452 --as-of 2025-02-15",
 	}
-	asOf, knownAt := asOfFlag(cmd), knownAtFlag(cmd)
+	asOf, knownAt, asReceived := asOfFlag(cmd), knownAtFlag(cmd), asReceivedFlag(cmd)
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
-		answer, err := c.dimensions.Explain(ctx,
-			&scdv1.ExplainRequest{Dimension: args[0], Key: keyOf(args[1:]), AsOf: asOf.time, KnownAt: knownAt.time})
+		answer, err := c.dimensions.Explain(ctx, &scdv1.ExplainRequest{
+			Dimension: args[0], Key: keyOf(args[1:]), AsOf: asOf.time, KnownAt: knownAt.time, AsReceived: *asReceived,
+		})
 		if err != nil {
 			return err
 		}

@@ -57,19 +57,39 @@ func newCorrect() *cobra.Command {
 		var changes []*scdv1.Change
 		for i, p := range periods {
 			cmd.PrintErrf("%s is %s until %s, so its correction ends there\n",
-				output.Text(r.cells[i].column.GetName()), output.Value(p.value), output.Time(p.end))
-			changes = append(changes, correction(p.end, r.cells[i]))
+				output.Text(r.cells[i].column.GetName()), output.Value(p.GetValue()), output.Time(p.GetValidTo()))
+			changes = append(changes, correction(p.GetValidTo(), r.cells[i]))
 		}
 		return c.write(ctx, w, r, "corrected", changes...)
 	})
 }
 
+// periodsOf returns, for each of a row's cells, the value that was received for its column at a time, with its period.
+func (c *clientCommand) periodsOf(
+	ctx context.Context, r *row, at *timestamppb.Timestamp,
+) (periods []*scdv1.ColumnOrigin, _ error) {
+	answer, err := c.dimensions.Explain(ctx,
+		&scdv1.ExplainRequest{Dimension: r.definition.GetName(), Key: keyOf(r.key), AsOf: at, AsReceived: true})
+	if err != nil {
+		return nil, err
+	}
+	for _, cell := range r.cells {
+		name := cell.column.GetName()
+		i := slices.IndexFunc(answer.GetColumns(), func(o *scdv1.ColumnOrigin) bool { return o.GetColumn() == name })
+		if i < 0 {
+			return nil, fmt.Errorf("column %q has no value then, and so no period: give --until", name)
+		}
+		periods = append(periods, answer.GetColumns()[i])
+	}
+	return periods, nil
+}
+
 // checkEnded refuses to correct a period that is still open, and names the upsert that changes such a value.
-func checkEnded(r *row, periods []period, from *timestamppb.Timestamp) error {
+func checkEnded(r *row, periods []*scdv1.ColumnOrigin, from *timestamppb.Timestamp) error {
 	var names, values []string
 	command := []string{"scd", "set", "--time", output.Time(from)}
 	for i, c := range r.cells {
-		if periods[i].end != nil {
+		if periods[i].GetValidTo() != nil {
 			continue
 		}
 		names = append(names, output.Text(c.column.GetName()))

@@ -2,9 +2,7 @@ package cli
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -46,23 +44,6 @@ func printPages[T proto.Message](
 		}
 		if err := w.Flush(); err != nil || token == "" {
 			return err
-		}
-	}
-}
-
-// allPages returns the items of every page, and the columns that they share.
-func allPages[T proto.Message](fetch func(token string) (page[T], error)) (items []T, columns []string, _ error) {
-	for token := ""; ; {
-		p, err := fetch(token)
-		if err != nil {
-			return nil, nil, err
-		}
-		if token != "" && !slices.Equal(p.columns, columns) {
-			return nil, nil, errors.New("the dimension was altered meanwhile: run the command again")
-		}
-		items, columns, token = append(items, p.items...), p.columns, p.next
-		if token == "" {
-			return items, columns, nil
 		}
 	}
 }

@@ -11,6 +11,11 @@ import (
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
 
+func asReceivedFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("as-received", false,
+		"answer as if every column were of type 2, to see the values that types 0, 1 and 3 hide")
+}
+
 func newGet() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "get DIMENSION (KEY... | --version-id ID)",
@@ -19,7 +24,7 @@ func newGet() *cobra.Command {
 			"With --json it also shows the version's id, and the key's revision for --if-revision.",
 		Example: "  scd get customers 452 --as-of 2025-02-15\n  scd get stores --version-id 1001",
 	}
-	asOf, knownAt := asOfFlag(cmd), knownAtFlag(cmd)
+	asOf, knownAt, asReceived := asOfFlag(cmd), knownAtFlag(cmd), asReceivedFlag(cmd)
 	id := cmd.Flags().String("version-id", "", "show the version with this `id`, under version_ids: integer")
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
 		switch {
@@ -30,6 +35,7 @@ func newGet() *cobra.Command {
 		}
 		answer, err := c.dimensions.Get(ctx, &scdv1.GetRequest{
 			Dimension: args[0], Key: keyOf(args[1:]), AsOf: asOf.time, KnownAt: knownAt.time, VersionId: *id,
+			AsReceived: *asReceived,
 		})
 		if err != nil {
 			return err
@@ -48,7 +54,7 @@ func newHistory() *cobra.Command {
 	}
 	from := addTimeFlag(cmd, "from", "only versions that end after this time")
 	to := addTimeFlag(cmd, "to", "only versions that start before this time")
-	knownAt := knownAtFlag(cmd)
+	knownAt, asReceived := knownAtFlag(cmd), asReceivedFlag(cmd)
 	ids := cmd.Flags().Bool("ids", false, "also show each version's id")
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
 		found, table := 0, output.Versions
@@ -58,6 +64,7 @@ func newHistory() *cobra.Command {
 		err := printPages(c, "versions", table, func(token string) (page[*scdv1.Version], error) {
 			a, err := c.dimensions.History(ctx, &scdv1.HistoryRequest{
 				Dimension: args[0], Key: keyOf(args[1:]), From: from.time, To: to.time, KnownAt: knownAt.time, PageToken: token,
+				AsReceived: *asReceived,
 			})
 			found += len(a.GetVersions())
 			return page[*scdv1.Version]{a.GetVersions(), a.GetColumns(), a.GetNextPageToken()}, err
@@ -78,13 +85,13 @@ func newDiff() *cobra.Command {
 	}
 	from := addTimeFlag(cmd, "from", "the earlier time")
 	to := addTimeFlag(cmd, "to", "the later time (default: the current rows)")
-	knownAt := knownAtFlag(cmd)
+	knownAt, asReceived := knownAtFlag(cmd), asReceivedFlag(cmd)
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
 		if from.time == nil {
 			return usageError(cmd, errors.New("--from must be set"))
 		}
 		request := &scdv1.DiffRequest{
-			Dimension: args[0], From: from.time, To: to.time, KnownAt: knownAt.time, PageSize: 10_000,
+			Dimension: args[0], From: from.time, To: to.time, KnownAt: knownAt.time, AsReceived: *asReceived, PageSize: 10_000,
 		}
 		var added, changed, removed int
 		for {

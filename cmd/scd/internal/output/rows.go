@@ -21,9 +21,9 @@ func Batches(batches []*scdv1.Batch, _ []string) Table {
 	return t
 }
 
-// Explanation lists the change that set each column of a row.
+// Explanation lists the change that set each column of a row, and the value's period.
 func Explanation(answer *scdv1.ExplainResponse) string {
-	t := Table{{"column", "value", "time", "batch", "tag", "recorded_at", "first_set"}}
+	t := Table{{"column", "value", "time", "batch", "tag", "recorded_at", "first_set", "valid_from", "valid_to"}}
 	for _, c := range answer.GetColumns() {
 		first, f := "-", c.GetFirstSet()
 		if f != nil && (f.GetBatch() != c.GetBatch() || !f.GetTime().AsTime().Equal(c.GetTime().AsTime())) {
@@ -33,7 +33,8 @@ func Explanation(answer *scdv1.ExplainResponse) string {
 		if c.GetUntil() != nil {
 			when += ", corrected until " + Time(c.GetUntil())
 		}
-		t.Add(c.GetColumn(), Value(c.GetValue()), when, Text(c.GetBatch()), Text(c.GetTag()), c.GetRecordedAt(), first)
+		t.Add(c.GetColumn(), Value(c.GetValue()), when, Text(c.GetBatch()), Text(c.GetTag()), c.GetRecordedAt(), first,
+			c.GetValidFrom(), c.GetValidTo())
 	}
 	return t.String()
 }
