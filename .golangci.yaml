@@ -103,7 +103,7 @@ linters:
           deny:
             - {pkg: github.com/snowflakedb, desc: only internal/snowflakeconn imports the driver}
         kafka:
-          files: ["$all", "!**/internal/ingest/kafka/**"]
+          files: ["$all", "!$test", "!**/internal/ingest/kafka/**"]
           deny:
             - {pkg: github.com/twmb/franz-go, desc: only internal/ingest/kafka imports franz-go}
         avro:

@@ -5,7 +5,6 @@ package test
 import (
 	"bytes"
 	"crypto/rand"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,21 +58,10 @@ func TestSlowABackupUnderLoadIsOfOneMoment(t *testing.T) {
 	for file, counts := range before {
 		data := t.TempDir()
 		run(t, "restore", file, "--data", data)
-		versions := map[string]int{}
-		for _, v := range start(t, "serve", "--data", data).history() {
-			versions[v.GetValues()[1].GetString_()]++
-		}
-		for w, count := range counts {
-			n := int64(0)
-			for ; versions[fmt.Sprint(w, "/", n)] == keysEach; n++ {
-				delete(versions, fmt.Sprint(w, "/", n))
+		for w, kept := range start(t, "serve", "--data", data).wholeBatches() {
+			if int64(kept) < counts[w] {
+				t.Errorf("writer %d had %d batches acknowledged, and the backup has %d", w, counts[w], kept)
 			}
-			if n < count {
-				t.Errorf("writer %d had %d batches acknowledged, and the backup has %d", w, count, n)
-			}
-		}
-		if len(versions) > 0 {
-			t.Error("batches are torn, or follow a gap:", versions)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"flag"
 	"fmt"
-	"io"
 	mathrand "math/rand/v2"
 	"net/http"
 	"os"
@@ -142,8 +141,9 @@ func TestSlowAnErasedKeyComesBackFromNoRestore(t *testing.T) {
 	isDown.Store(true)
 	refused(t, "the backup has not recorded that, so repeat the erasure", "erase", "d", early, "--server", p.grpc)
 	refused(t, "has no current row", "get", "d", early, "--server", p.grpc)
-	if out, _ := p.scd("status"); !strings.Contains(out, "the backup failed") || !p.hasMetric("scd_backup_failing 1") {
-		t.Fatal(out)
+	p.expect("status", "the backup failed")
+	if metrics := p.metrics(); !strings.Contains(metrics, "\nscd_backup_failing 1\n") {
+		t.Fatal(metrics)
 	}
 	isDown.Store(false)
 	p.mustRun("erase", "d", early)
@@ -188,16 +188,6 @@ func TestSlowAMovedServerLearnsOfTheLastErasures(t *testing.T) {
 		}
 		must(t, p.end(syscall.SIGTERM))
 	}
-}
-
-func (p *process) hasMetric(line string) bool {
-	request, _ := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+p.http+"/metrics", nil)
-	response, err := http.DefaultClient.Do(request)
-	must(p.t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must(p.t, err)
-	return strings.Contains(string(text), "\n"+line+"\n")
 }
 
 func TestAContinuousBackupByTheCommandLine(t *testing.T) {

@@ -36,16 +36,9 @@ func TestKillLosesNoAcknowledgedBatchAndTearsNone(t *testing.T) {
 	for round := 0; ; round++ {
 		p := sites.serve()
 		p.define("id", "batch")
-		versions := map[string]int{}
-		for _, v := range p.history() {
-			versions[v.GetValues()[1].GetString_()]++
-		}
-		for w := range writers {
-			for n := range next[w] + 1 {
-				if count := versions[fmt.Sprint(w, "/", n)]; count != keysEach && (n < next[w] || count != 0) {
-					t.Fatalf("round %d: writer %d had %d batches acknowledged, and batch %d has %d versions",
-						round, w, next[w], n, count)
-				}
+		for w, kept := range p.wholeBatches() {
+			if kept < next[w] {
+				t.Fatalf("round %d: writer %d had %d batches acknowledged, and %d are kept", round, w, next[w], kept)
 			}
 		}
 		if round == 5 {

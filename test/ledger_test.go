@@ -37,20 +37,31 @@ func (l *ledger) write(p *process, wg *sync.WaitGroup, every time.Duration) {
 	}
 }
 
-// check requires the server to hold a whole prefix of the batches, with all that were acknowledged before a time.
-// The writers then go on from what it holds. It returns how many acknowledged batches it lacks.
-func (l *ledger) check(p *process, before time.Time) (lost int) {
+// wholeBatches returns how many batches the server holds of each writer. They must be whole, and have no gap.
+func (p *process) wholeBatches() (counts [writers]int) {
 	p.t.Helper()
 	versions := map[string]int{}
 	for _, v := range p.history() {
 		versions[v.GetValues()[1].GetString_()]++
 	}
-	lastKept, firstLost := time.Time{}, time.Now()
-	for w, answers := range l.answers {
-		kept := 0
-		for ; versions[fmt.Sprint(w, "/", kept)] == keysEach; kept++ {
-			delete(versions, fmt.Sprint(w, "/", kept))
+	for w := range counts {
+		for ; versions[fmt.Sprint(w, "/", counts[w])] == keysEach; counts[w]++ {
+			delete(versions, fmt.Sprint(w, "/", counts[w]))
 		}
+	}
+	if len(versions) > 0 {
+		p.t.Fatal("batches are torn, or follow a gap:", versions)
+	}
+	return counts
+}
+
+// check requires the server to hold a whole prefix of the batches, with all that were acknowledged before a time.
+// The writers then go on from what it holds. It returns how many acknowledged batches it lacks.
+func (l *ledger) check(p *process, before time.Time) (lost int) {
+	p.t.Helper()
+	lastKept, firstLost := time.Time{}, time.Now()
+	for w, kept := range p.wholeBatches() {
+		answers := l.answers[w]
 		for n, a := range answers {
 			switch {
 			case n >= kept && a.received.Before(before):
@@ -65,8 +76,8 @@ func (l *ledger) check(p *process, before time.Time) (lost int) {
 		lost += max(0, len(answers)-kept)
 		l.answers[w] = append(answers, answer{})[:kept] // which has the batch that was in doubt
 	}
-	if len(versions) > 0 || !lastKept.Before(firstLost) {
-		p.t.Fatal("batches are torn, or follow a gap:", versions, lastKept, firstLost)
+	if !lastKept.Before(firstLost) {
+		p.t.Fatal("a batch of", lastKept, "is kept, and one of", firstLost, "is lost")
 	}
 	return lost
 }

@@ -75,8 +75,8 @@ func NewShipper(o Options) *Shipper {
 // Add takes the store's next commit. It never waits.
 func (s *Shipper) Add(e store.Entry) { s.queue.add(e) }
 
-// firstLookTimeout is how long a start waits for a target that does not answer.
-const firstLookTimeout = 5 * time.Second
+// FirstLookTimeout is how long a start waits for a target that does not answer.
+const FirstLookTimeout = 5 * time.Second
 
 // Start ships in the background, until Stop. It first waits a little for the target, so that a restored store learns
 // of later erasures before it serves. It fails only for a target that is another store's.
@@ -93,7 +93,7 @@ func (s *Shipper) Start(ctx context.Context, source Source, e *engine.Engine) er
 			s.loop = nil
 			return err
 		}
-	case <-time.After(firstLookTimeout):
+	case <-time.After(FirstLookTimeout):
 	}
 	return nil
 }

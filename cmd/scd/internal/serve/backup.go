@@ -18,12 +18,8 @@ import (
 	"github.com/scd/scd/internal/backup/continuous"
 )
 
-const (
-	// lastShipmentTimeout is how long a stop waits for the backup.
-	lastShipmentTimeout = 20 * time.Second
-	// firstLookTimeout is how long a new store waits to learn whether its target is another's.
-	firstLookTimeout = 5 * time.Second
-)
+// lastShipmentTimeout is how long a stop waits for the backup.
+const lastShipmentTimeout = 20 * time.Second
 
 // prepareBackup comes before the store is opened. It restores that first if it is missing, and if that is wanted.
 func (s *Service) prepareBackup(ctx context.Context, c *config.Config, options *badgerstore.Options) error {
@@ -46,7 +42,7 @@ func (s *Service) restoreFirst(
 	ctx context.Context, c *config.Config, t continuous.Target, o badgerstore.Options,
 ) error {
 	if !c.Backup.RestoreIfEmpty {
-		ctx, cancel := context.WithTimeout(ctx, firstLookTimeout)
+		ctx, cancel := context.WithTimeout(ctx, continuous.FirstLookTimeout)
 		defer cancel()
 		if found, _ := t.HasBackup(ctx); found { // a target that is down is for the status to report
 			return fmt.Errorf("%s has no store, and %s holds a backup: to go on from it, add --restore-if-empty; "+
