@@ -37,11 +37,15 @@ func (e *Engine) withReadSnapshot(
 type ExportQuery struct {
 	AsOf, KnownAt schema.Time
 	History       *HistoryQuery
+	AsReceived    bool
 }
 
 // Export passes on every page of Scan or History, all of one moment.
 func (e *Engine) Export(ctx context.Context, name string, query ExportQuery, each func(*Page) error) error {
 	return e.withReadSnapshot(ctx, name, query.KnownAt, func(d *catalog.Dimension) (err error) {
+		if query.AsReceived {
+			d.ReadAsReceived()
+		}
 		q := versionQuery{from: query.AsOf, to: query.AsOf + 1}
 		if query.History != nil {
 			q, err = query.History.check(d, e.now())

@@ -19,7 +19,7 @@ import (
 func (s *dimensionService) Export(
 	r *scdv1.ExportRequest, stream grpc.ServerStreamingServer[scdv1.ExportResponse],
 ) error {
-	query := engine.ExportQuery{AsOf: asOf(r), KnownAt: knownAt(r)}
+	query := engine.ExportQuery{AsOf: asOf(r), KnownAt: knownAt(r), AsReceived: r.GetAsReceived()}
 	switch {
 	case r.GetHistory() && r.GetAsOf() != nil:
 		return refusal.New(refusal.InvalidRequest, "set either history or as_of")

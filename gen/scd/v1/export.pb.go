@@ -117,7 +117,9 @@ type ExportRequest struct {
 	// With history: as in HistoryRequest.
 	To *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=to,proto3" json:"to,omitempty"`
 	// Answer with arrow instead of versions. In HTTP, send the header Accept: application/vnd.apache.arrow.stream.
-	Arrow         bool `protobuf:"varint,8,opt,name=arrow,proto3" json:"arrow,omitempty"`
+	Arrow bool `protobuf:"varint,8,opt,name=arrow,proto3" json:"arrow,omitempty"`
+	// As in GetRequest. The definition in the answer then has only columns of type 2.
+	AsReceived    bool `protobuf:"varint,9,opt,name=as_received,json=asReceived,proto3" json:"as_received,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -204,6 +206,13 @@ func (x *ExportRequest) GetTo() *timestamppb.Timestamp {
 func (x *ExportRequest) GetArrow() bool {
 	if x != nil {
 		return x.Arrow
+	}
+	return false
+}
+
+func (x *ExportRequest) GetAsReceived() bool {
+	if x != nil {
+		return x.AsReceived
 	}
 	return false
 }
@@ -541,7 +550,7 @@ var File_scd_v1_export_proto protoreflect.FileDescriptor
 
 const file_scd_v1_export_proto_rawDesc = "" +
 	"\n" +
-	"\x13scd/v1/export.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16scd/v1/dimension.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/value.proto\"\xc2\x02\n" +
+	"\x13scd/v1/export.proto\x12\x06scd.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16scd/v1/dimension.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/value.proto\"\xe3\x02\n" +
 	"\rExportRequest\x12\x1c\n" +
 	"\tdimension\x18\x01 \x01(\tR\tdimension\x12/\n" +
 	"\x05as_of\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04asOf\x12\x18\n" +
@@ -550,7 +559,9 @@ const file_scd_v1_export_proto_rawDesc = "" +
 	"\x03key\x18\x05 \x03(\v2\r.scd.v1.ValueR\x03key\x12.\n" +
 	"\x04from\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04from\x12*\n" +
 	"\x02to\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x02to\x12\x14\n" +
-	"\x05arrow\x18\b \x01(\bR\x05arrow\"\xa1\x01\n" +
+	"\x05arrow\x18\b \x01(\bR\x05arrow\x12\x1f\n" +
+	"\vas_received\x18\t \x01(\bR\n" +
+	"asReceived\"\xa1\x01\n" +
 	"\x0eExportResponse\x122\n" +
 	"\n" +
 	"definition\x18\x01 \x01(\v2\x12.scd.v1.DefinitionR\n" +

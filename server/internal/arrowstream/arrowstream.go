@@ -14,7 +14,7 @@ import (
 	"github.com/scd/scd/engine/schema"
 )
 
-// A Writer makes one stream, piece by piece. Its types are those of the Parquet destination.
+// A Writer makes one stream, piece by piece.
 type Writer struct {
 	types   []schema.Type
 	batch   *array.RecordBuilder
@@ -27,9 +27,8 @@ func NewWriter(names []string, types []schema.Type) *Writer {
 	fields := make([]arrow.Field, len(names))
 	for i, name := range names {
 		fields[i] = arrow.Field{Name: name, Type: typeOf(types[i]), Nullable: true}
-		if types[i].Kind == schema.JSON {
-			fields[i].Metadata = arrow.NewMetadata(
-				[]string{ipc.ExtensionTypeKeyName, ipc.ExtensionMetadataKeyName}, []string{"arrow.json", ""})
+		if types[i].Kind == schema.JSON { // not the extension type arrow.json, on which Polars 1.20 fails
+			fields[i].Metadata = arrow.MetadataFrom(map[string]string{"scd.type": "json"})
 		}
 	}
 	shape := arrow.NewSchema(fields, nil)
