@@ -60,6 +60,11 @@ func parseBatchID(d *catalog.Dimension, id string) (uint64, error) {
 	return 0, refusal.New(refusal.BatchNotFound, "dimension %s has no batch %s", d.Schema.Name, quote.Text(id))
 }
 
+func refuseUnknownTag(d *catalog.Dimension, tag string) error {
+	return refusal.New(refusal.BatchNotFound, "dimension %s has no batch with the tag %s in its log",
+		d.Schema.Name, quote.Text(tag))
+}
+
 // loggedHeaders returns, by number, the headers of those among the batches that are in the log.
 func loggedHeaders(d *catalog.Dimension, batches []uint64) (map[uint64]*changelog.Header, error) {
 	kept := slices.Compact(slices.Sorted(slices.Values(batches)))

@@ -32,6 +32,11 @@ func difference(k *keyrecord.Key, before, after *timeline.Version) (Difference, 
 	return d, err
 }
 
+// size is at least what the difference of a key takes in an answer.
+func (d *Difference) size(k *keyrecord.Key) int {
+	return sizeOf(d.Before) + sizeOf(d.After) + len(k.Encoded) + len(d.Fields)*maxFieldName
+}
+
 // Differs reports whether a row is added, removed or changed.
 func (d *Difference) Differs() bool {
 	return (d.Before == nil) != (d.After == nil) || len(d.Fields) > 0
@@ -75,7 +80,7 @@ func (e *Engine) Diff(
 			difference, err := difference(k, before, after)
 			if err != nil || !difference.Differs() {
 				return err
-			} else if !p.fits(sizeOf(before) + sizeOf(after) + len(k.Encoded) + len(difference.Fields)*maxFieldName) {
+			} else if !p.fits(difference.size(k)) {
 				page.NextToken = p.token(wire.AppendString(nil, k.Encoded))
 				return keyrecord.ErrStop
 			}

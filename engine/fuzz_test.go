@@ -194,6 +194,7 @@ func FuzzRecords(f *testing.F) {
 		e.sizes = r.sizes
 		_, _ = e.History(ctx, "d", allTime, Current, Paging{})
 		_, _ = e.History(ctx, "d", allTime, e.now(), Paging{})
+		_, _ = e.History(ctx, "d", allTime, Current, Paging{}, AsReceived(true))
 		_, _ = e.Scan(ctx, "d", 20, Current, Paging{})
 		_, _ = e.Changes(ctx, "d", key, Current, Paging{})
 		_, _ = e.Explain(ctx, "d", Lookup{Key: key, AsOf: 31}, Current)

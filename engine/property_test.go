@@ -56,6 +56,7 @@ func TestEngineAgreesWithTheNaiveModel(t *testing.T) {
 		"type1", "expired versions",
 		"holds back", "overruled", "correct", "scheduled", "version_ids", "by id", "stale", "several dimensions",
 		"add with a write", "overruled correction", "periods", "received behind the horizon",
+		"affected by upsert", "affected by snapshot", "affected by truncate", "affected by revert",
 	} {
 		if done[kind] < runs/30 {
 			t.Errorf("too few of %s: %v", kind, done)

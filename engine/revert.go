@@ -141,8 +141,7 @@ func (r *revertPlan) named(request Revert) ([]uint64, error) {
 	}
 	batches, err := changelog.Tagged(r.d, request.Tag, 0, r.d.Batch)
 	if err == nil && len(batches) == 0 {
-		err = refusal.New(refusal.BatchNotFound, "dimension %s has no batch with the tag %s in its log",
-			r.d.Schema.Name, quote.Text(request.Tag))
+		err = refuseUnknownTag(r.d, request.Tag)
 	}
 	return batches, err
 }

@@ -24,19 +24,22 @@ func (s *scenario) question(
 	ctx, name := t.Context(), s.schema.Name
 	switch d.Cmd {
 	case "revert":
-		request := Revert{Tag: arg("tag"), DryRun: d.HasArg("dry")}
-		if number, err := strconv.ParseUint(arg("batch"), 10, 64); err == nil {
-			check(t, s.catalog.With(ctx, name, func(d *catalog.Dimension) error {
-				h, _ := changelog.ReadHeader(d, min(number, d.Batch))
-				request.Batch = d.BatchID(number, h.RecordedAt)
-				return nil
-			}))
-		}
+		request := Revert{Batch: s.batchNumbered(t, arg("batch")), Tag: arg("tag"), DryRun: d.HasArg("dry")}
 		r, err := s.Revert(ctx, name, request)
 		if err != nil {
 			return "", refusal.New(refusal.ReasonOf(err), "%s", batchID.ReplaceAllString(err.Error(), "$1"))
 		}
 		return fmt.Sprintf("batches=%d changes=%d\n%s", r.Batches, r.Changes, describeImpact(&r.Impact)), nil
+	case "affected":
+		query := AffectedQuery{Batch: s.batchNumbered(t, arg("batch")), Tag: arg("tag")}
+		page, err := s.Affected(ctx, name, query, knownAt, Paging{})
+		if err != nil {
+			return "", refusal.New(refusal.ReasonOf(err), "%s", batchID.ReplaceAllString(err.Error(), "$1"))
+		}
+		for _, x := range page.Differences {
+			out += fmt.Sprintf("from %d: %s -> %s\n", x.From/1e6, describeRow(x.Before), describeRow(x.After))
+		}
+		return out + fmt.Sprint("revertible=", page.Revertible), nil
 	case "erase":
 		erase := s.Erase
 		if d.HasArg("dry") {
@@ -101,6 +104,25 @@ func (s *scenario) question(
 		return batchID.ReplaceAllString(out, "$1"), err
 	}
 	return "", fmt.Errorf("unknown command %s", d.Cmd)
+}
+
+// batchNumbered returns the id of a batch, or "" if the text is no number.
+func (s *scenario) batchNumbered(t *testing.T, text string) (id string) {
+	if number, err := strconv.ParseUint(text, 10, 64); err == nil {
+		check(t, s.catalog.With(t.Context(), s.schema.Name, func(d *catalog.Dimension) error {
+			h, _ := changelog.ReadHeader(d, min(number, d.Batch))
+			id = d.BatchID(number, h.RecordedAt)
+			return nil
+		}))
+	}
+	return id
+}
+
+func describeRow(v *timeline.Version) string {
+	if v == nil {
+		return "no row"
+	}
+	return fmt.Sprint(v.Values)
 }
 
 // BatchID matches one, and captures the batch's number.

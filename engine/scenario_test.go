@@ -29,7 +29,8 @@ import (
 //	truncate at=T [seq=N]
 //	revert batch=N | tag=T [dry]  batches are numbered from 1; any write takes a tag
 //	erase key=K [dry]
-//	history [updated] [ids]       every version, or those from=T
+//	history [updated] [ids]       every version, or those from=T; with received, as received
+//	affected batch=N | tag=T
 //	rows [at=T]                   the rows, current or as of T
 //	explain key=K [at=T], changes key=K, batches [tag=T], version id=N, waiting, columns
 //	clock at=T                    sets the clock, which starts at 1000, and lets retention catch up
@@ -88,8 +89,8 @@ func (s *scenario) run(t *testing.T, d *datadriven.TestData) (string, error) {
 	case "truncate":
 		return describe(s.Truncate(t.Context(), s.schema.Name, sweep))
 	case "history":
-		page, err := s.History(t.Context(), s.schema.Name,
-			HistoryQuery{From: *cmp.Or(seconds(arg("from")), new(schema.MinTime)), To: schema.Forever}, knownAt, Paging{})
+		query := HistoryQuery{From: *cmp.Or(seconds(arg("from")), new(schema.MinTime)), To: schema.Forever}
+		page, err := s.History(t.Context(), s.schema.Name, query, knownAt, Paging{}, AsReceived(d.HasArg("received")))
 		return table(page, d), err
 	case "rows":
 		page, err := s.Scan(t.Context(), s.schema.Name, asOf, knownAt, Paging{})

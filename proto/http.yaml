@@ -53,6 +53,8 @@ http:
       get: /v1/dimensions/{dimension}/changes
     - selector: scd.v1.DimensionService.ListBatches
       get: /v1/dimensions/{dimension}/batches
+    - selector: scd.v1.DimensionService.ListAffected
+      get: /v1/dimensions/{dimension}/affected
     - selector: scd.v1.DimensionService.Diff
       get: /v1/dimensions/{dimension}/diff
     - selector: scd.v1.DimensionService.Watch

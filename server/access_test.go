@@ -67,7 +67,7 @@ func levelFor(t *testing.T, method string) int {
 		"Health.Check Health.List",
 		"Health.Watch ServerReflectionInfo ListDimensions Query",
 		"GetDimension Get Lookup LookupStream Scan History Count Export ExportChanges Explain ListChanges ListBatches " +
-			"Diff Watch Status",
+			"ListAffected Diff Watch Status",
 		"Upsert UpsertStream Delete Snapshot SnapshotStream Truncate Sync Write Refresh RunSource",
 		"ApplyDimension DropDimension Revert Erase ImportSuppressions Suspend Resume Verify Check Backup",
 	} {

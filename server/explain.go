@@ -131,3 +131,24 @@ func (s *dimensionService) ListBatches(
 	}
 	return answer, nil
 }
+
+func (s *dimensionService) ListAffected(
+	ctx context.Context, r *scdv1.ListAffectedRequest,
+) (*scdv1.ListAffectedResponse, error) {
+	query := engine.AffectedQuery{Batch: r.GetBatch(), Tag: r.GetTag()}
+	page, err := s.engine.Affected(ctx, r.GetDimension(), query, knownAt(r), pagingOf(r))
+	if err != nil {
+		return nil, err
+	}
+	answer := &scdv1.ListAffectedResponse{
+		Columns: columnsOf(page.Schema), NextPageToken: page.NextToken, Revertible: page.Revertible,
+	}
+	for _, span := range page.Differences {
+		d := differenceOf(page.Schema, &span.Difference)
+		answer.Differences = append(answer.Differences, &scdv1.SpanDifference{
+			Key: d.GetKey(), From: timestampOf(span.From), To: timestampOf(span.To),
+			Before: d.GetBefore(), After: d.GetAfter(), ChangedColumns: d.GetChangedColumns(),
+		})
+	}
+	return answer, nil
+}

@@ -60,6 +60,7 @@ var rules = map[string]rule{
 	scdv1.DimensionService_Explain_FullMethodName:       readers,
 	scdv1.DimensionService_ListChanges_FullMethodName:   readers,
 	scdv1.DimensionService_ListBatches_FullMethodName:   readers,
+	scdv1.DimensionService_ListAffected_FullMethodName:  readers,
 	scdv1.DimensionService_Diff_FullMethodName:          readers,
 	scdv1.DimensionService_Watch_FullMethodName:         readers,
 	scdv1.ReplicationService_Status_FullMethodName:      readers,

@@ -106,8 +106,10 @@ type Change struct {
 type Model struct {
 	schema *schema.Schema
 	// known is the number of the last batch that counts.
-	known  uint64
-	sweeps sweepIndex
+	known uint64
+	// without has, in order, the earlier batches that Timeline.KnownAt is to leave out too.
+	without []uint64
+	sweeps  sweepIndex
 
 	bySequence bool
 	// usesLives is set if a version shows anything of its life beyond its own span.
@@ -146,6 +148,25 @@ func (m *Model) KnownAt(batch uint64) *Model {
 	then.known = batch
 	then.indexSweeps(m.sweeps.all)
 	return &then
+}
+
+// Without returns the model as it would have been just after the last of some batches, had they never come. They are
+// in order. A revert can only be the last.
+func (m *Model) Without(batches []uint64) *Model {
+	then, sweeps := *m, slices.Clone(m.sweeps.all)
+	then.known, then.without = batches[len(batches)-1]-1, batches[:len(batches)-1]
+	for i := range sweeps {
+		if s := &sweeps[i]; then.leavesOut(s.Batch) {
+			s.Reverted = s.Batch
+		}
+	}
+	then.indexSweeps(sweeps)
+	return &then
+}
+
+func (m *Model) leavesOut(batch uint64) bool {
+	_, found := slices.BinarySearch(m.without, batch)
+	return found
 }
 
 // applies reports whether the changes of a batch count: the model knows the batch, and not its revert.

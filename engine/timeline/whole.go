@@ -84,7 +84,7 @@ func (m *Model) convertChanges(current listing, changes []Change) []Change {
 	return kept
 }
 
-// KnownAt returns the key as it was known after a batch. then is the model's KnownAt.
+// KnownAt returns the key as it was known after a batch. then is the model's KnownAt or Without.
 func (t Timeline) KnownAt(then *Model) (Timeline, error) {
 	defer t.borrow().release()
 	seg, err := t.whole()
@@ -92,6 +92,11 @@ func (t Timeline) KnownAt(then *Model) (Timeline, error) {
 		return Timeline{}, err
 	}
 	t.Model = then
+	if len(then.without) > 0 { // a snapshot's row stays, since it may stand for later snapshots too
+		seg.changes = slices.DeleteFunc(seg.changes, func(c Change) bool {
+			return !c.Op.fromSweep() && then.leavesOut(c.Batch)
+		})
+	}
 	if t.Floor != nil && (then.known < t.Floor.Known || t.reachesFloor(seg)) {
 		return Timeline{}, ErrFolded
 	}

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/internal/catalog"
 	"github.com/scd/scd/engine/schema"
 	"github.com/scd/scd/engine/store"
@@ -24,6 +25,45 @@ func Read(d *catalog.Dimension, batch, part uint64) iter.Seq2[*Part, error] {
 			}
 		}
 	}
+}
+
+// PartsAtOnce bounds the first parts that a reader of many batches holds.
+const PartsAtOnce = 1000
+
+// Touched returns, in order, the ids of the keys that some batches have touched. The batches must be in the log.
+// It gives up if they have more than so many touches.
+func Touched(d *catalog.Dimension, batches []uint64, most int) (ids []uint64, ok bool, _ error) {
+	var first Part
+	for some := range slices.Chunk(batches, PartsAtOnce) {
+		records, err := FirstParts(d, some...)
+		if err != nil {
+			return nil, false, err
+		}
+		for i, batch := range some {
+			if err := first.Decode(store.Record{Name: Name(batch, 0), Value: records[i]}); err != nil {
+				return nil, false, err
+			}
+			ids = append(ids, change.KeyIDs(first.Touches)...)
+			if len(first.Touches) == 0 { // they are all with the header, or none is
+				ids, err = appendLaterTouched(ids, d, batch, most)
+			}
+			if err != nil || len(ids) > most {
+				return nil, false, err
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), true, nil
+}
+
+func appendLaterTouched(ids []uint64, d *catalog.Dimension, batch uint64, most int) ([]uint64, error) {
+	for part, err := range Read(d, batch, 1) {
+		if err != nil || part.Batch != batch || len(ids) > most {
+			return ids, err
+		}
+		ids = append(ids, change.KeyIDs(part.Touches)...)
+	}
+	return ids, nil
 }
 
 // FirstParts returns the first record of each batch, which must be in the log.

@@ -24,7 +24,7 @@ var File_scd_v1_service_proto protoreflect.FileDescriptor
 
 const file_scd_v1_service_proto_rawDesc = "" +
 	"\n" +
-	"\x14scd/v1/service.proto\x12\x06scd.v1\x1a\x12scd/v1/count.proto\x1a\x14scd/v1/derived.proto\x1a\x11scd/v1/diff.proto\x1a\x16scd/v1/dimension.proto\x1a\x14scd/v1/explain.proto\x1a\x13scd/v1/export.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/watch.proto\x1a\x12scd/v1/write.proto2\x9e\x0e\n" +
+	"\x14scd/v1/service.proto\x12\x06scd.v1\x1a\x15scd/v1/affected.proto\x1a\x12scd/v1/count.proto\x1a\x14scd/v1/derived.proto\x1a\x11scd/v1/diff.proto\x1a\x16scd/v1/dimension.proto\x1a\x14scd/v1/explain.proto\x1a\x13scd/v1/export.proto\x1a\x11scd/v1/read.proto\x1a\x13scd/v1/repair.proto\x1a\x12scd/v1/watch.proto\x1a\x12scd/v1/write.proto2\xe9\x0e\n" +
 	"\x10DimensionService\x12O\n" +
 	"\x0eApplyDimension\x12\x1d.scd.v1.ApplyDimensionRequest\x1a\x1e.scd.v1.ApplyDimensionResponse\x12I\n" +
 	"\fGetDimension\x12\x1b.scd.v1.GetDimensionRequest\x1a\x1c.scd.v1.GetDimensionResponse\x12O\n" +
@@ -48,7 +48,8 @@ const file_scd_v1_service_proto_rawDesc = "" +
 	"\rExportChanges\x12\x1c.scd.v1.ExportChangesRequest\x1a\x1d.scd.v1.ExportChangesResponse0\x01\x12:\n" +
 	"\aExplain\x12\x16.scd.v1.ExplainRequest\x1a\x17.scd.v1.ExplainResponse\x12F\n" +
 	"\vListChanges\x12\x1a.scd.v1.ListChangesRequest\x1a\x1b.scd.v1.ListChangesResponse\x12F\n" +
-	"\vListBatches\x12\x1a.scd.v1.ListBatchesRequest\x1a\x1b.scd.v1.ListBatchesResponse\x121\n" +
+	"\vListBatches\x12\x1a.scd.v1.ListBatchesRequest\x1a\x1b.scd.v1.ListBatchesResponse\x12I\n" +
+	"\fListAffected\x12\x1b.scd.v1.ListAffectedRequest\x1a\x1c.scd.v1.ListAffectedResponse\x121\n" +
 	"\x04Diff\x12\x13.scd.v1.DiffRequest\x1a\x14.scd.v1.DiffResponse\x126\n" +
 	"\x05Watch\x12\x14.scd.v1.WatchRequest\x1a\x15.scd.v1.WatchResponse0\x01\x127\n" +
 	"\x06Revert\x12\x15.scd.v1.RevertRequest\x1a\x16.scd.v1.RevertResponse\x124\n" +
@@ -77,35 +78,37 @@ var file_scd_v1_service_proto_goTypes = []any{
 	(*ExplainRequest)(nil),             // 18: scd.v1.ExplainRequest
 	(*ListChangesRequest)(nil),         // 19: scd.v1.ListChangesRequest
 	(*ListBatchesRequest)(nil),         // 20: scd.v1.ListBatchesRequest
-	(*DiffRequest)(nil),                // 21: scd.v1.DiffRequest
-	(*WatchRequest)(nil),               // 22: scd.v1.WatchRequest
-	(*RevertRequest)(nil),              // 23: scd.v1.RevertRequest
-	(*EraseRequest)(nil),               // 24: scd.v1.EraseRequest
-	(*ImportSuppressionsRequest)(nil),  // 25: scd.v1.ImportSuppressionsRequest
-	(*ApplyDimensionResponse)(nil),     // 26: scd.v1.ApplyDimensionResponse
-	(*GetDimensionResponse)(nil),       // 27: scd.v1.GetDimensionResponse
-	(*ListDimensionsResponse)(nil),     // 28: scd.v1.ListDimensionsResponse
-	(*DropDimensionResponse)(nil),      // 29: scd.v1.DropDimensionResponse
-	(*RefreshResponse)(nil),            // 30: scd.v1.RefreshResponse
-	(*UpsertResponse)(nil),             // 31: scd.v1.UpsertResponse
-	(*WriteResponse)(nil),              // 32: scd.v1.WriteResponse
-	(*SnapshotResponse)(nil),           // 33: scd.v1.SnapshotResponse
-	(*TruncateResponse)(nil),           // 34: scd.v1.TruncateResponse
-	(*GetResponse)(nil),                // 35: scd.v1.GetResponse
-	(*LookupResponse)(nil),             // 36: scd.v1.LookupResponse
-	(*ScanResponse)(nil),               // 37: scd.v1.ScanResponse
-	(*HistoryResponse)(nil),            // 38: scd.v1.HistoryResponse
-	(*CountResponse)(nil),              // 39: scd.v1.CountResponse
-	(*ExportResponse)(nil),             // 40: scd.v1.ExportResponse
-	(*ExportChangesResponse)(nil),      // 41: scd.v1.ExportChangesResponse
-	(*ExplainResponse)(nil),            // 42: scd.v1.ExplainResponse
-	(*ListChangesResponse)(nil),        // 43: scd.v1.ListChangesResponse
-	(*ListBatchesResponse)(nil),        // 44: scd.v1.ListBatchesResponse
-	(*DiffResponse)(nil),               // 45: scd.v1.DiffResponse
-	(*WatchResponse)(nil),              // 46: scd.v1.WatchResponse
-	(*RevertResponse)(nil),             // 47: scd.v1.RevertResponse
-	(*EraseResponse)(nil),              // 48: scd.v1.EraseResponse
-	(*ImportSuppressionsResponse)(nil), // 49: scd.v1.ImportSuppressionsResponse
+	(*ListAffectedRequest)(nil),        // 21: scd.v1.ListAffectedRequest
+	(*DiffRequest)(nil),                // 22: scd.v1.DiffRequest
+	(*WatchRequest)(nil),               // 23: scd.v1.WatchRequest
+	(*RevertRequest)(nil),              // 24: scd.v1.RevertRequest
+	(*EraseRequest)(nil),               // 25: scd.v1.EraseRequest
+	(*ImportSuppressionsRequest)(nil),  // 26: scd.v1.ImportSuppressionsRequest
+	(*ApplyDimensionResponse)(nil),     // 27: scd.v1.ApplyDimensionResponse
+	(*GetDimensionResponse)(nil),       // 28: scd.v1.GetDimensionResponse
+	(*ListDimensionsResponse)(nil),     // 29: scd.v1.ListDimensionsResponse
+	(*DropDimensionResponse)(nil),      // 30: scd.v1.DropDimensionResponse
+	(*RefreshResponse)(nil),            // 31: scd.v1.RefreshResponse
+	(*UpsertResponse)(nil),             // 32: scd.v1.UpsertResponse
+	(*WriteResponse)(nil),              // 33: scd.v1.WriteResponse
+	(*SnapshotResponse)(nil),           // 34: scd.v1.SnapshotResponse
+	(*TruncateResponse)(nil),           // 35: scd.v1.TruncateResponse
+	(*GetResponse)(nil),                // 36: scd.v1.GetResponse
+	(*LookupResponse)(nil),             // 37: scd.v1.LookupResponse
+	(*ScanResponse)(nil),               // 38: scd.v1.ScanResponse
+	(*HistoryResponse)(nil),            // 39: scd.v1.HistoryResponse
+	(*CountResponse)(nil),              // 40: scd.v1.CountResponse
+	(*ExportResponse)(nil),             // 41: scd.v1.ExportResponse
+	(*ExportChangesResponse)(nil),      // 42: scd.v1.ExportChangesResponse
+	(*ExplainResponse)(nil),            // 43: scd.v1.ExplainResponse
+	(*ListChangesResponse)(nil),        // 44: scd.v1.ListChangesResponse
+	(*ListBatchesResponse)(nil),        // 45: scd.v1.ListBatchesResponse
+	(*ListAffectedResponse)(nil),       // 46: scd.v1.ListAffectedResponse
+	(*DiffResponse)(nil),               // 47: scd.v1.DiffResponse
+	(*WatchResponse)(nil),              // 48: scd.v1.WatchResponse
+	(*RevertResponse)(nil),             // 49: scd.v1.RevertResponse
+	(*EraseResponse)(nil),              // 50: scd.v1.EraseResponse
+	(*ImportSuppressionsResponse)(nil), // 51: scd.v1.ImportSuppressionsResponse
 }
 var file_scd_v1_service_proto_depIdxs = []int32{
 	0,  // 0: scd.v1.DimensionService.ApplyDimension:input_type -> scd.v1.ApplyDimensionRequest
@@ -131,41 +134,43 @@ var file_scd_v1_service_proto_depIdxs = []int32{
 	18, // 20: scd.v1.DimensionService.Explain:input_type -> scd.v1.ExplainRequest
 	19, // 21: scd.v1.DimensionService.ListChanges:input_type -> scd.v1.ListChangesRequest
 	20, // 22: scd.v1.DimensionService.ListBatches:input_type -> scd.v1.ListBatchesRequest
-	21, // 23: scd.v1.DimensionService.Diff:input_type -> scd.v1.DiffRequest
-	22, // 24: scd.v1.DimensionService.Watch:input_type -> scd.v1.WatchRequest
-	23, // 25: scd.v1.DimensionService.Revert:input_type -> scd.v1.RevertRequest
-	24, // 26: scd.v1.DimensionService.Erase:input_type -> scd.v1.EraseRequest
-	25, // 27: scd.v1.DimensionService.ImportSuppressions:input_type -> scd.v1.ImportSuppressionsRequest
-	26, // 28: scd.v1.DimensionService.ApplyDimension:output_type -> scd.v1.ApplyDimensionResponse
-	27, // 29: scd.v1.DimensionService.GetDimension:output_type -> scd.v1.GetDimensionResponse
-	28, // 30: scd.v1.DimensionService.ListDimensions:output_type -> scd.v1.ListDimensionsResponse
-	29, // 31: scd.v1.DimensionService.DropDimension:output_type -> scd.v1.DropDimensionResponse
-	30, // 32: scd.v1.DimensionService.Refresh:output_type -> scd.v1.RefreshResponse
-	31, // 33: scd.v1.DimensionService.Upsert:output_type -> scd.v1.UpsertResponse
-	31, // 34: scd.v1.DimensionService.UpsertStream:output_type -> scd.v1.UpsertResponse
-	32, // 35: scd.v1.DimensionService.Write:output_type -> scd.v1.WriteResponse
-	31, // 36: scd.v1.DimensionService.Delete:output_type -> scd.v1.UpsertResponse
-	33, // 37: scd.v1.DimensionService.Snapshot:output_type -> scd.v1.SnapshotResponse
-	33, // 38: scd.v1.DimensionService.SnapshotStream:output_type -> scd.v1.SnapshotResponse
-	34, // 39: scd.v1.DimensionService.Truncate:output_type -> scd.v1.TruncateResponse
-	35, // 40: scd.v1.DimensionService.Get:output_type -> scd.v1.GetResponse
-	36, // 41: scd.v1.DimensionService.Lookup:output_type -> scd.v1.LookupResponse
-	36, // 42: scd.v1.DimensionService.LookupStream:output_type -> scd.v1.LookupResponse
-	37, // 43: scd.v1.DimensionService.Scan:output_type -> scd.v1.ScanResponse
-	38, // 44: scd.v1.DimensionService.History:output_type -> scd.v1.HistoryResponse
-	39, // 45: scd.v1.DimensionService.Count:output_type -> scd.v1.CountResponse
-	40, // 46: scd.v1.DimensionService.Export:output_type -> scd.v1.ExportResponse
-	41, // 47: scd.v1.DimensionService.ExportChanges:output_type -> scd.v1.ExportChangesResponse
-	42, // 48: scd.v1.DimensionService.Explain:output_type -> scd.v1.ExplainResponse
-	43, // 49: scd.v1.DimensionService.ListChanges:output_type -> scd.v1.ListChangesResponse
-	44, // 50: scd.v1.DimensionService.ListBatches:output_type -> scd.v1.ListBatchesResponse
-	45, // 51: scd.v1.DimensionService.Diff:output_type -> scd.v1.DiffResponse
-	46, // 52: scd.v1.DimensionService.Watch:output_type -> scd.v1.WatchResponse
-	47, // 53: scd.v1.DimensionService.Revert:output_type -> scd.v1.RevertResponse
-	48, // 54: scd.v1.DimensionService.Erase:output_type -> scd.v1.EraseResponse
-	49, // 55: scd.v1.DimensionService.ImportSuppressions:output_type -> scd.v1.ImportSuppressionsResponse
-	28, // [28:56] is the sub-list for method output_type
-	0,  // [0:28] is the sub-list for method input_type
+	21, // 23: scd.v1.DimensionService.ListAffected:input_type -> scd.v1.ListAffectedRequest
+	22, // 24: scd.v1.DimensionService.Diff:input_type -> scd.v1.DiffRequest
+	23, // 25: scd.v1.DimensionService.Watch:input_type -> scd.v1.WatchRequest
+	24, // 26: scd.v1.DimensionService.Revert:input_type -> scd.v1.RevertRequest
+	25, // 27: scd.v1.DimensionService.Erase:input_type -> scd.v1.EraseRequest
+	26, // 28: scd.v1.DimensionService.ImportSuppressions:input_type -> scd.v1.ImportSuppressionsRequest
+	27, // 29: scd.v1.DimensionService.ApplyDimension:output_type -> scd.v1.ApplyDimensionResponse
+	28, // 30: scd.v1.DimensionService.GetDimension:output_type -> scd.v1.GetDimensionResponse
+	29, // 31: scd.v1.DimensionService.ListDimensions:output_type -> scd.v1.ListDimensionsResponse
+	30, // 32: scd.v1.DimensionService.DropDimension:output_type -> scd.v1.DropDimensionResponse
+	31, // 33: scd.v1.DimensionService.Refresh:output_type -> scd.v1.RefreshResponse
+	32, // 34: scd.v1.DimensionService.Upsert:output_type -> scd.v1.UpsertResponse
+	32, // 35: scd.v1.DimensionService.UpsertStream:output_type -> scd.v1.UpsertResponse
+	33, // 36: scd.v1.DimensionService.Write:output_type -> scd.v1.WriteResponse
+	32, // 37: scd.v1.DimensionService.Delete:output_type -> scd.v1.UpsertResponse
+	34, // 38: scd.v1.DimensionService.Snapshot:output_type -> scd.v1.SnapshotResponse
+	34, // 39: scd.v1.DimensionService.SnapshotStream:output_type -> scd.v1.SnapshotResponse
+	35, // 40: scd.v1.DimensionService.Truncate:output_type -> scd.v1.TruncateResponse
+	36, // 41: scd.v1.DimensionService.Get:output_type -> scd.v1.GetResponse
+	37, // 42: scd.v1.DimensionService.Lookup:output_type -> scd.v1.LookupResponse
+	37, // 43: scd.v1.DimensionService.LookupStream:output_type -> scd.v1.LookupResponse
+	38, // 44: scd.v1.DimensionService.Scan:output_type -> scd.v1.ScanResponse
+	39, // 45: scd.v1.DimensionService.History:output_type -> scd.v1.HistoryResponse
+	40, // 46: scd.v1.DimensionService.Count:output_type -> scd.v1.CountResponse
+	41, // 47: scd.v1.DimensionService.Export:output_type -> scd.v1.ExportResponse
+	42, // 48: scd.v1.DimensionService.ExportChanges:output_type -> scd.v1.ExportChangesResponse
+	43, // 49: scd.v1.DimensionService.Explain:output_type -> scd.v1.ExplainResponse
+	44, // 50: scd.v1.DimensionService.ListChanges:output_type -> scd.v1.ListChangesResponse
+	45, // 51: scd.v1.DimensionService.ListBatches:output_type -> scd.v1.ListBatchesResponse
+	46, // 52: scd.v1.DimensionService.ListAffected:output_type -> scd.v1.ListAffectedResponse
+	47, // 53: scd.v1.DimensionService.Diff:output_type -> scd.v1.DiffResponse
+	48, // 54: scd.v1.DimensionService.Watch:output_type -> scd.v1.WatchResponse
+	49, // 55: scd.v1.DimensionService.Revert:output_type -> scd.v1.RevertResponse
+	50, // 56: scd.v1.DimensionService.Erase:output_type -> scd.v1.EraseResponse
+	51, // 57: scd.v1.DimensionService.ImportSuppressions:output_type -> scd.v1.ImportSuppressionsResponse
+	29, // [29:58] is the sub-list for method output_type
+	0,  // [0:29] is the sub-list for method input_type
 	0,  // [0:0] is the sub-list for extension type_name
 	0,  // [0:0] is the sub-list for extension extendee
 	0,  // [0:0] is the sub-list for field type_name
@@ -176,6 +181,7 @@ func file_scd_v1_service_proto_init() {
 	if File_scd_v1_service_proto != nil {
 		return
 	}
+	file_scd_v1_affected_proto_init()
 	file_scd_v1_count_proto_init()
 	file_scd_v1_derived_proto_init()
 	file_scd_v1_diff_proto_init()

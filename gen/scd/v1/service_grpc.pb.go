@@ -42,6 +42,7 @@ const (
 	DimensionService_Explain_FullMethodName            = "/scd.v1.DimensionService/Explain"
 	DimensionService_ListChanges_FullMethodName        = "/scd.v1.DimensionService/ListChanges"
 	DimensionService_ListBatches_FullMethodName        = "/scd.v1.DimensionService/ListBatches"
+	DimensionService_ListAffected_FullMethodName       = "/scd.v1.DimensionService/ListAffected"
 	DimensionService_Diff_FullMethodName               = "/scd.v1.DimensionService/Diff"
 	DimensionService_Watch_FullMethodName              = "/scd.v1.DimensionService/Watch"
 	DimensionService_Revert_FullMethodName             = "/scd.v1.DimensionService/Revert"
@@ -111,6 +112,8 @@ type DimensionServiceClient interface {
 	ListChanges(ctx context.Context, in *ListChangesRequest, opts ...grpc.CallOption) (*ListChangesResponse, error)
 	// Returns a page of a dimension's batches.
 	ListBatches(ctx context.Context, in *ListBatchesRequest, opts ...grpc.CallOption) (*ListBatchesResponse, error)
+	// Returns a page of the rows that a batch or a tag changed, before and after.
+	ListAffected(ctx context.Context, in *ListAffectedRequest, opts ...grpc.CallOption) (*ListAffectedResponse, error)
 	// Returns a page of the rows added, changed and removed between two times.
 	Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error)
 	// Tells of each key whose versions change, without a gap. After an error, resume with the last cursor.
@@ -388,6 +391,16 @@ func (c *dimensionServiceClient) ListBatches(ctx context.Context, in *ListBatche
 	return out, nil
 }
 
+func (c *dimensionServiceClient) ListAffected(ctx context.Context, in *ListAffectedRequest, opts ...grpc.CallOption) (*ListAffectedResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListAffectedResponse)
+	err := c.cc.Invoke(ctx, DimensionService_ListAffected_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *dimensionServiceClient) Diff(ctx context.Context, in *DiffRequest, opts ...grpc.CallOption) (*DiffResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DiffResponse)
@@ -509,6 +522,8 @@ type DimensionServiceServer interface {
 	ListChanges(context.Context, *ListChangesRequest) (*ListChangesResponse, error)
 	// Returns a page of a dimension's batches.
 	ListBatches(context.Context, *ListBatchesRequest) (*ListBatchesResponse, error)
+	// Returns a page of the rows that a batch or a tag changed, before and after.
+	ListAffected(context.Context, *ListAffectedRequest) (*ListAffectedResponse, error)
 	// Returns a page of the rows added, changed and removed between two times.
 	Diff(context.Context, *DiffRequest) (*DiffResponse, error)
 	// Tells of each key whose versions change, without a gap. After an error, resume with the last cursor.
@@ -597,6 +612,9 @@ func (UnimplementedDimensionServiceServer) ListChanges(context.Context, *ListCha
 }
 func (UnimplementedDimensionServiceServer) ListBatches(context.Context, *ListBatchesRequest) (*ListBatchesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListBatches not implemented")
+}
+func (UnimplementedDimensionServiceServer) ListAffected(context.Context, *ListAffectedRequest) (*ListAffectedResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListAffected not implemented")
 }
 func (UnimplementedDimensionServiceServer) Diff(context.Context, *DiffRequest) (*DiffResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Diff not implemented")
@@ -1001,6 +1019,24 @@ func _DimensionService_ListBatches_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _DimensionService_ListAffected_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListAffectedRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DimensionServiceServer).ListAffected(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: DimensionService_ListAffected_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DimensionServiceServer).ListAffected(ctx, req.(*ListAffectedRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _DimensionService_Diff_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DiffRequest)
 	if err := dec(in); err != nil {
@@ -1162,6 +1198,10 @@ var DimensionService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListBatches",
 			Handler:    _DimensionService_ListBatches_Handler,
+		},
+		{
+			MethodName: "ListAffected",
+			Handler:    _DimensionService_ListAffected_Handler,
 		},
 		{
 			MethodName: "Diff",

@@ -129,6 +129,7 @@ func (d *Driver) CompareReads() {
 	if d.loose {
 		return
 	}
+	d.compareAffected()
 	moments := []schema.Time{engine.Current, d.time.now() + schema.Time(d.IntN(40))}
 	for i := 0; i < 4 && len(d.moments) > 0; i++ {
 		moments = append(moments, d.moments[len(d.moments)-1-d.IntN(1+d.IntN(len(d.moments)))]-schema.Time(d.IntN(2)))

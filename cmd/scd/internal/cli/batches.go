@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -14,10 +15,12 @@ import (
 
 func newBatches() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "batches DIMENSION",
-		Short:   "Show a dimension's batches, newest first",
-		Long:    "Shows the batches that pass every filter.",
-		Example: "  scd batches customers --limit 10\n  scd batches customers --tag crm-export --reverted",
+		Use:   "batches DIMENSION",
+		Short: "Show a dimension's batches, newest first",
+		Long: "Shows the batches that pass every filter. With --rows, it shows what a batch or a tag did to the rows:\n" +
+			"a line for each span of time in which a key's row differs. With --json that is a line for each page.",
+		Example: "  scd batches customers --limit 10\n  scd batches customers --kind snapshot --reverted\n" +
+			"  scd batches customers --tag crm-export --rows",
 	}
 	request, flags := &scdv1.ListBatchesRequest{}, cmd.Flags()
 	flags.StringVar(&request.Batch, "batch", "", "only the batch with this `id`")
@@ -27,6 +30,7 @@ func newBatches() *cobra.Command {
 	kinds := strings.Join(batchKinds(), ", ")
 	kind := flags.String("kind", "", "only the batches of this `kind`: "+kinds)
 	limit := flags.Uint32("limit", 0, "at most this many (default: all)")
+	rows := flags.Bool("rows", false, "show the rows that --batch or --tag changed, before and after")
 	knownAt := knownAtFlag(cmd)
 	return asClient(cmd, func(ctx context.Context, c *clientCommand, args []string) error {
 		request.Dimension, request.KnownAt = args[0], knownAt.time
@@ -34,7 +38,17 @@ func newBatches() *cobra.Command {
 		if *kind != "" && request.GetKind() == scdv1.BatchKind_BATCH_KIND_UNSPECIFIED {
 			return usageError(cmd, fmt.Errorf("--kind: %q is not one of %s", *kind, kinds))
 		}
-		return c.printBatches(ctx, request, int(*limit))
+		switch {
+		case !*rows:
+			return c.printBatches(ctx, request, int(*limit))
+		case (request.GetBatch() == "") == (request.GetTag() == ""):
+			return usageError(cmd, errors.New("--rows needs either --batch or --tag"))
+		case *kind != "" || request.GetCaller() != "" || request.GetReverted() || *limit > 0:
+			return usageError(cmd, errors.New("--rows does not go with --kind, --caller, --reverted or --limit"))
+		}
+		return c.printAffected(ctx, &scdv1.ListAffectedRequest{
+			Dimension: args[0], Batch: request.GetBatch(), Tag: request.GetTag(), KnownAt: knownAt.time, PageSize: 10_000,
+		})
 	})
 }
 
@@ -57,4 +71,37 @@ func (c *clientCommand) printBatches(ctx context.Context, request *scdv1.ListBat
 		}
 		return page[*scdv1.Batch]{items: a.GetBatches(), next: a.GetNextPageToken()}, err
 	})
+}
+
+func (c *clientCommand) printAffected(ctx context.Context, request *scdv1.ListAffectedRequest) error {
+	var summary output.AffectedSummary
+	for {
+		answer, err := c.dimensions.ListAffected(ctx, request)
+		if err != nil {
+			return err
+		}
+		var text string
+		if !c.json { // a page has many rows to format
+			text = output.Affected(answer)
+			summary.Add(answer)
+		}
+		request.PageToken = answer.GetNextPageToken()
+		if request.GetPageToken() == "" {
+			return c.print(answer, text+summary.String()+revertHint(request, answer))
+		}
+		if err := c.print(answer, text); err != nil {
+			return err
+		}
+	}
+}
+
+// revertHint gives no command for a tag under known_at, since a revert would also take the tag's later batches.
+func revertHint(request *scdv1.ListAffectedRequest, answer *scdv1.ListAffectedResponse) string {
+	switch {
+	case !answer.GetRevertible() || (request.GetTag() != "" && request.GetKnownAt() != nil):
+		return ""
+	case request.GetTag() != "":
+		return output.TakeBack(request.GetDimension(), "--tag", request.GetTag())
+	}
+	return output.TakeBack(request.GetDimension(), "--batch", request.GetBatch())
 }

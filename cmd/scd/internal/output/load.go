@@ -21,16 +21,31 @@ func RevertCommand(dimension string, r *load.Result) string {
 
 var shellSafe = regexp.MustCompile(`^[\w./:=,+-]+$`)
 
-// ShellWords joins words, quoting those that a shell would split or expand.
+// ShellWords joins words, quoting those that a shell would split or expand. A word that could drive the terminal gets
+// the quotes that take escapes.
 func ShellWords(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
 		quoted[i] = word
-		if !shellSafe.MatchString(word) {
+		if !isPrintable(word) {
+			quoted[i] = "$'" + shellEscapes(word) + "'"
+		} else if !shellSafe.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+func shellEscapes(word string) string {
+	var b strings.Builder
+	for _, c := range []byte(word) {
+		if c < ' ' || c > '~' || c == '\'' || c == '\\' {
+			fmt.Fprintf(&b, `\%03o`, c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return b.String()
 }
 
 // Loaded describes what a load did, or would do.

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 	"github.com/scd/scd/internal/apijson"
 	"github.com/scd/scd/internal/message"
@@ -109,7 +111,44 @@ func Differences(page *scdv1.DiffResponse) string {
 	return t.String()
 }
 
-// A difference is a Difference or an AffectedKey.
+// Affected lists one page of what some batches did.
+func Affected(page *scdv1.ListAffectedResponse) string {
+	var t Table
+	for _, d := range page.GetDifferences() {
+		what, how := showDifference(d, page.GetColumns())
+		span := "from " + Time(d.GetFrom())
+		if d.GetTo() != nil {
+			span += " to " + Time(d.GetTo())
+		}
+		t.Add(what, Key(d.GetKey()), span, how)
+	}
+	return t.String()
+}
+
+// An AffectedSummary counts the keys and the spans of all pages.
+type AffectedSummary struct {
+	keys, spans int
+	lastKey     *scdv1.Key
+}
+
+// Add counts the next page.
+func (s *AffectedSummary) Add(page *scdv1.ListAffectedResponse) {
+	for _, d := range page.GetDifferences() {
+		s.spans++
+		if key := (&scdv1.Key{Parts: d.GetKey()}); !proto.Equal(key, s.lastKey) {
+			s.keys, s.lastKey = s.keys+1, key
+		}
+	}
+}
+
+func (s *AffectedSummary) String() string {
+	if s.spans == 0 {
+		return "no row differs; erased keys are never shown\n"
+	}
+	return Count(s.spans, "difference") + " in " + Count(s.keys, "key") + "\n"
+}
+
+// A difference is a Difference, a SpanDifference or an AffectedKey.
 type difference interface {
 	GetBefore() *scdv1.Version
 	GetAfter() *scdv1.Version

@@ -72,10 +72,14 @@ func Value(v *scdv1.Value) string {
 	default:
 		return strings.Trim(text, `"`)
 	}
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+	if !isPrintable(text) {
 		return strconv.Quote(text)
 	}
 	return text
+}
+
+func isPrintable(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) })
 }
 
 // Text is Value for a label, which may be empty.

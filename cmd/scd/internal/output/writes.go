@@ -20,7 +20,12 @@ func Written(verb, dimension string, key []*scdv1.Value, answer *scdv1.UpsertRes
 		text = verb + " " + Key(key) + "\n"
 	}
 
-	return text + "to take it back: " + ShellWords("scd", "revert", dimension, "--batch", answer.GetBatch()) + "\n"
+	return text + TakeBack(dimension, "--batch", answer.GetBatch())
+}
+
+// TakeBack returns the line with the command that reverts a --batch or a --tag.
+func TakeBack(dimension, flag, value string) string {
+	return "to take it back: " + ShellWords("scd", "revert", dimension, flag, value) + "\n"
 }
 
 // Preview lists the versions that a batch would replace, and those that it would put in their place.
