@@ -20,8 +20,7 @@ class Server:
             *map(str, args),
             "--grpc",
             "127.0.0.1:0",
-            "--http",
-            "127.0.0.1:0",
+            *([] if "--http" in args else ["--http", "127.0.0.1:0"]),
             "--log-format",
             "json",
         ]

@@ -6,6 +6,7 @@ import pickle
 import re
 import subprocess
 import sys
+import venv
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -27,12 +28,28 @@ def values(versions):
     return [tuple(version.values.values()) for version in versions]
 
 
-def test_the_manual_prints_what_it_says(server):
-    page = (Path(__file__).parents[2] / "docs/guides/python-client.md").read_text()
+def test_the_wheel_runs_the_manual(serve, tmp_path):
+    def run(*command):
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False, timeout=300)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    root, home = Path(__file__).resolve().parents[2], tmp_path / "venv"
+    pip, python = [sys.executable, "-m", "pip", "--disable-pip-version-check"], home / "bin/python"
+    run(*pip, "wheel", "--no-deps", root / "client/python")
+    venv.create(home, symlinks=True)
+    run(*pip, "--python", python, "install", "--no-index", "--ignore-installed", *tmp_path.glob("*.whl"))
+    # The extras take long to install, so they are borrowed. What a .pth file names comes last in the path.
+    (packages,) = home.glob("lib/*/site-packages")
+    (packages / "extras.pth").write_text(str(Path(pd.__file__).parents[1]))
+    assert (packages / "scd_client/py.typed").exists()
+    assert run(python, "-I", "-c", "import scd_client; print(scd_client.__file__)").startswith(str(packages))
+
+    server = serve("serve", "--parquet", tmp_path / "tables")
+    page = (root / "docs/guides/python-client.md").read_text()
     code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)).replace("127.0.0.1:7080", server.http)
     said = re.findall(r"^ *# (.*)", code, re.MULTILINE)
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False, timeout=120)
-    assert said and result.stdout.splitlines() == said, result.stderr
+    assert said and run(python, "-I", "-c", code).splitlines() == said
 
 
 def test_needs_only_the_standard_library(server, define):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections import ChainMap
 from pathlib import Path
 
 import scd_client
@@ -21,9 +22,13 @@ def public_names():
     for class_name in scd_client.__all__:
         cls = getattr(scd_client, class_name)
         yield class_name
+        if inspect.isfunction(cls):
+            yield from parameters(class_name, cls)
+            continue
         if dataclasses.is_dataclass(cls):
             yield from (f"{class_name}.{field.name}" for field in dataclasses.fields(cls))
-        for name, member in vars(cls).items():
+        own = [base for base in cls.__mro__ if base.__module__.startswith("scd_client")]
+        for name, member in ChainMap(*map(vars, own)).items():
             if not name.startswith("_") or name in ("__init__", "__enter__"):
                 yield f"{class_name}.{name}"
                 if inspect.isfunction(member):

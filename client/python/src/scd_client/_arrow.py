@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _json
-from ._cells import Narrow, day, instant
+from ._cells import Narrow, day, instants
 from ._schema import Field
 
 
@@ -18,8 +18,7 @@ def cells(array: Any, for_json: bool = False) -> list[Any]:
         return cells(array.dictionary_decode(), for_json)
     # Times go by their integers: to_pylist needs pandas for nanoseconds, and fails as a whole on a year past 9999.
     if pa.types.is_timestamp(kind):
-        unit, zoned = kind.unit, kind.tz is not None
-        return [None if n is None else instant(n, unit, zoned) for n in array.view(pa.int64()).to_pylist()]
+        return instants(array.view(pa.int64()).to_pylist(), kind.unit, kind.tz is not None)
     if pa.types.is_date32(kind):
         return [None if n is None else day(n) for n in array.view(pa.int32()).to_pylist()]
     if pa.types.is_date64(kind):
@@ -28,6 +27,39 @@ def cells(array: Any, for_json: bool = False) -> list[Any]:
     if pa.types.is_floating(kind) and (bits := kind.bit_width) < 64:
         return [None if value is None else Narrow.of(value, bits) for value in values]
     return [_json.Text(value) if isinstance(value, str) else value for value in values] if for_json else values
+
+
+def type_of(kind: Any) -> str | None:
+    pa = sys.modules["pyarrow"]
+    if pa.types.is_dictionary(kind):
+        return type_of(kind.value_type)
+    if pa.types.is_decimal(kind) and 0 <= kind.scale <= kind.precision <= 38:
+        return f"decimal({kind.precision},{kind.scale})"
+    found = {
+        "json": pa.types.is_nested(kind) or is_json(kind),
+        "string": kind in (pa.string(), pa.large_string(), pa.string_view()),
+        "int": pa.types.is_integer(kind),
+        "float": pa.types.is_floating(kind),
+        "bool": pa.types.is_boolean(kind),
+        "date": pa.types.is_date(kind),
+        "timestamp": pa.types.is_timestamp(kind),
+        "bytes": kind in (pa.binary(), pa.large_binary(), pa.binary_view()),
+    }
+    return next((name for name, matches in found.items() if matches), None)
+
+
+def is_json(kind: Any) -> bool:
+    return getattr(kind, "extension_name", "") == "arrow.json"
+
+
+def read(stream: bytes) -> Any:
+    """Returns the table in an IPC stream, without a copy."""
+    pa = sys.modules["pyarrow"]
+    table = pa.ipc.open_stream(stream).read_all()
+    for i, field in enumerate(table.schema):
+        if (field.metadata or {}).get(b"scd.type") == b"json":
+            table = table.set_column(i, field.name, table.column(i).cast(pa.json_()))
+    return table
 
 
 class Frame:
@@ -41,6 +73,9 @@ class Frame:
 
     def cells(self, name: Any, start: int, stop: int, for_json: bool = False) -> list[Any]:
         return cells(self._table.column(name)[start:stop], for_json)
+
+    def type_of(self, name: Any) -> str | None:
+        return type_of(self._table.schema.field(name).type)
 
     def part(self, field: Field, values: list[Any]) -> Any:
         """The types are those of the Parquet destination."""

@@ -62,6 +62,15 @@ def instant(count: int, unit: str, zoned: bool) -> datetime | Unreadable:
         return Unreadable(f"{count} {unit} since 1970", OUT_OF_RANGE)
 
 
+def instants(counts: list[int | None], unit: str, zoned: bool) -> list[Any]:
+    """Is instant for a column, and about twice as quick."""
+    epoch, nanoseconds = _EPOCH_UTC if zoned else _EPOCH, _NANOSECONDS[unit]
+    try:
+        return [None if n is None else epoch + timedelta(0, 0, n * nanoseconds // 1000) for n in counts]
+    except OverflowError:
+        return [None if n is None else instant(n, unit, zoned) for n in counts]
+
+
 def day(count: int) -> date | Unreadable:
     try:
         return _EPOCH.date() + timedelta(days=count)

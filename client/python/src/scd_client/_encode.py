@@ -4,7 +4,7 @@ import base64
 import math
 import re
 from collections.abc import Callable, Mapping
-from datetime import tzinfo
+from datetime import date, datetime, tzinfo
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -12,6 +12,7 @@ from uuid import UUID
 from . import _json
 from ._cells import Narrow, Unreadable, is_missing, plain
 from ._errors import Invalid
+from ._results import Version
 from ._schema import Field, Schema
 from ._times import date_text, time_text
 
@@ -36,20 +37,12 @@ def encoder(field: Field, zone: tzinfo | None, column: str | None = None) -> Enc
         "timestamp": lambda value: f'"{time_text(value, zone)}"',
         "json": json_text,
         "bytes": _bytes,
+        # These are no types of a dimension, but roles of a column of the input.
+        "sequence": _sequence,
+        "revision": _revision,
+        "delete": _deletes,
     }
     return _for_column(column or field.name, formats[field.kind], holds_nan=field.kind == "float")
-
-
-def time_encoder(column: str, zone: tzinfo | None) -> Encoder:
-    return encoder(Field(column, "timestamp"), zone)
-
-
-def sequence_encoder(column: str) -> Encoder:
-    return _for_column(column, _sequence)
-
-
-def delete_encoder(column: str) -> Encoder:
-    return _for_column(column, _deletes)
 
 
 def _for_column(column: str, format_value: Callable[[Any], str], holds_nan: bool = False) -> Encoder:
@@ -68,7 +61,9 @@ def _for_column(column: str, format_value: Callable[[Any], str], holds_nan: bool
 
 
 def key_values(schema: Schema, key: object) -> dict[str, Any]:
-    """A key is one value, a tuple or list in the key's order, or a mapping with the key's columns."""
+    """A key is one value, a tuple or list in the key's order, a mapping with the key's columns, or a Version."""
+    if isinstance(key, Version):
+        key = key.values
     if isinstance(key, Mapping):
         return {name: key.get(name) for name in schema.key}
     parts = key if isinstance(key, tuple | list) else (key,)
@@ -77,18 +72,23 @@ def key_values(schema: Schema, key: object) -> dict[str, Any]:
     return dict(zip(schema.key, parts, strict=True))
 
 
-def key_query(schema: Schema, key: object) -> list[str]:
-    """In a query, each part is the text that JSON would quote."""
+def key_texts(schema: Schema, key: object) -> list[str]:
+    """Returns the JSON of each part."""
     try:
         texts = []
         for name, value in key_values(schema, key).items():
             text = encoder(schema.fields[name], None)(value)
             if text is None:
                 raise Invalid("a key is never null", name)
-            texts.append(_json.loads(text) if text[0] == '"' else text)
+            texts.append(text)
         return texts
     except Invalid as invalid:
         raise ValueError(f"key{f', column {invalid.column!r}' if invalid.column else ''}: {invalid.cause}") from None
+
+
+def key_query(schema: Schema, key: object) -> list[str]:
+    """In a query, each part is the text that JSON would quote."""
+    return [_json.loads(text) if text[0] == '"' else text for text in key_texts(schema, key)]
 
 
 def _string(value: object) -> str:
@@ -138,6 +138,12 @@ def _sequence(value: object) -> str:
     return str(int(number))
 
 
+def _revision(value: object) -> str:
+    if isinstance(value, str) and value:  # the server takes an empty revision for no condition
+        return _json.quote(value)
+    raise Invalid('is no revision: take that of get or lookup, or "none" for a key with no row')
+
+
 def _decimal(value: object, field: Field) -> str:
     name = f"decimal({field.precision},{field.scale})"
     number = _exact(value, field.scale, name)
@@ -180,6 +186,22 @@ def _deletes(value: object) -> str:
     if isinstance(value, str) and (word := value.strip().lower()) in _DELETES | _KEEPS:
         return _bool(word in _DELETES)
     raise Invalid("is not true or false, nor one of delete, insert, update")
+
+
+def parameter(value: object) -> str:
+    """Returns the JSON of a query's parameter. Where JSON lacks its type it is text, which the server converts."""
+    value = plain(value)
+    if isinstance(value, Unreadable):
+        raise Invalid(value.cause)
+    if isinstance(value, datetime):
+        return f'"{time_text(value, None)}"'
+    if isinstance(value, date):
+        return f'"{date_text(value)}"'
+    if isinstance(value, bytes | bytearray | memoryview):
+        return _bytes(value)
+    if isinstance(value, float):
+        return _float(value)
+    return _string(value) if isinstance(value, UUID) else json_text(value)
 
 
 def json_text(value: object, depth: int = 0) -> str:

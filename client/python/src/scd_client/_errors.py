@@ -14,6 +14,8 @@ class ScdError(Exception):
     """For people."""
     row: int | None = None
     """The place in the input, from 0, of the row at fault, if one was."""
+    position: int | None = None
+    """The place in a query's statement, from 1, of the error, if it has one."""
     written: WriteResult | None = None
     """From an upsert or a delete that had begun: the batches that were acknowledged before the failure."""
     in_doubt: bool = False

@@ -1,9 +1,11 @@
 """Connections and retries. Every request is safe to repeat: a write carries its request id."""
 
 import contextlib
+import copy
 import ipaddress
 import os
 import random
+import socket
 import ssl
 import time
 import weakref
@@ -17,11 +19,17 @@ from . import _json
 from ._errors import ScdError
 
 Path = str | os.PathLike[str]
+Query = Mapping[str, object] | None
 
 MAX_BODY = 64 << 20
 _MAX_IDLE = 32
 _MAX_WAIT = 30.0
 _PASSING = {429, 502, 503, 504}  # a proxy sends 502 and 504 while the server restarts
+_FINAL = {"query_timeout", "sync_failed"}  # they have such a status, but are answers that took long to get
+_ARROW = "application/vnd.apache.arrow.stream"
+_ARROW_END = b"\xff\xff\xff\xff\0\0\0\0"
+_LINES = "application/x-ndjson"
+_JSON = "application/json"
 _jitter = random.SystemRandom()  # not the shared generator, which the caller may have seeded
 
 
@@ -89,7 +97,7 @@ class Transport:
             raise ValueError("retries cannot be negative, and timeout must be above zero")
         self.url, self._prefix, self._timeout, self._retries = url, parts.path.rstrip("/"), timeout, retries
         self._host, self._port = parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-        self._headers = {"Content-Type": "application/json"}
+        self._headers = {"Content-Type": _JSON}
         if token := (token or "").strip():
             if not (token.isascii() and token.isprintable()):  # http.client's own error would quote it
                 raise ValueError("the token holds a character that no token has")
@@ -110,20 +118,44 @@ class Transport:
     def close(self) -> None:
         _close(self._idle)
 
-    def call(self, method: str, path: str, body: bytes | None = None, query: Mapping[str, object] | None = None) -> Any:
+    def without_retries(self) -> "Transport":
+        """Returns a transport that shares the connections, for a caller that waits in its own way."""
+        other = copy.copy(self)
+        other._retries = 0
+        return other
+
+    def call(self, method: str, path: str, body: bytes | None = None, query: Query = None) -> Any:
+        """Returns the answer's JSON."""
+        return self._request(_JSON, method, path, body, query)
+
+    def arrow(self, method: str, path: str, body: bytes | None = None, query: Query = None) -> bytes:
+        """Returns a whole Arrow IPC stream."""
+        stream: bytes = self._request(_ARROW, method, path, body, query)
+        return stream
+
+    def lines(self, path: str, query: Query) -> "Lines":
+        """Returns as soon as the answer has begun."""
+        lines: Lines = self._request(_LINES, "GET", path, None, query)
+        return lines
+
+    def _request(self, accept: str, method: str, path: str, body: bytes | None, query: Query) -> Any:
         given = {name: value for name, value in (query or {}).items() if value is not None}
         target = self._prefix + path + ("?" + urlencode(given, doseq=True, quote_via=quote) if given else "")
-        writes = method != "GET" and not path.endswith(":lookup")
+        writes = method != "GET" and not path.endswith((":lookup", "/v1/query"))
         attempt, in_doubt, kept = 0, False, self._take()
         while True:
             # Only the first attempt uses a kept connection: what broke one has often broken them all.
             connection, reused, kept = kept or self._new(), kept is not None, None
-            wait, cause = min(0.25 * 2 ** min(attempt, 10), 8.0), None
+            wait, cause = backoff(attempt), None
             try:
                 if not reused:
                     connection.connect()
-                was_in_doubt, in_doubt = in_doubt, True
-                response, data = self._exchange(connection, method, target, body)
+                was_in_doubt, in_doubt, sock = in_doubt, True, connection.sock
+                response = self._exchange(connection, method, target, body, accept)
+                accepted = response.status == 200 and response.headers.get_content_type() == accept
+                if accepted and accept == _LINES:
+                    return Lines(self.url, sock, response)
+                data = response.read()
             except BaseException as failure:
                 connection.close()
                 if not isinstance(failure, OSError | HTTPException):
@@ -132,16 +164,18 @@ class Transport:
                     failure, TimeoutError
                 ):  # the server closes idle connections, so this costs no retry
                     continue
-                error, cause = ScdError("connection_failed", f"no answer from {self.url}: {failure!r}"), failure
+                error, cause = _no_answer(self.url, failure), failure
                 passing = not isinstance(failure, ssl.SSLError) or isinstance(
                     failure, ssl.SSLEOFError | ssl.SSLZeroReturnError
                 )
             else:
                 self._keep(connection)
-                answer = _object(data)
-                if response.status == 200 and answer is not None:
+                if accepted and accept == _ARROW and data.endswith(_ARROW_END):
+                    return data
+                if response.status == 200 and accept == _JSON and (answer := _object(data)) is not None:
                     return answer
-                error, passing = self._refusal(response, answer, data), response.status in _PASSING
+                error = _refusal(self.url, response.status, data)
+                passing = response.status in _PASSING and error.reason not in _FINAL
                 if 400 <= response.status < 499:
                     in_doubt = was_in_doubt
                 with contextlib.suppress(ValueError):
@@ -153,25 +187,18 @@ class Transport:
             time.sleep(wait * _jitter.uniform(1, 1.5))
 
     def _exchange(
-        self, connection: HTTPConnection, method: str, target: str, body: bytes | None
-    ) -> tuple[HTTPResponse, bytes]:
+        self, connection: HTTPConnection, method: str, target: str, body: bytes | None, accept: str
+    ) -> HTTPResponse:
         try:
-            connection.request(method, target, body, self._headers)
+            connection.request(method, target, body, {**self._headers, "Accept": accept})
         except (ConnectionError, ssl.SSLEOFError):
             # The server may have refused the request and hung up without reading its body. Its answer then says why.
-            with contextlib.closing(connection):
-                response = connection.getresponse()
-                return response, response.read()
-        response = connection.getresponse()
-        return response, response.read()
-
-    def _refusal(self, response: HTTPResponse, answer: dict[str, Any] | None, data: bytes) -> ScdError:
-        if answer and isinstance(answer.get("reason"), str) and isinstance(answer.get("message"), str):
-            return ScdError(answer["reason"], answer["message"])
-        return ScdError(
-            "unexpected_answer",
-            f"{self.url} answered {response.status} with {data[:200]!r}, which is not from scd's API",
-        )
+            response = connection.getresponse()
+            if connection.sock is not None:
+                connection.sock.close()  # which takes effect once the answer has been read
+                connection.sock = None
+            return response
+        return connection.getresponse()
 
     def _take(self) -> HTTPConnection | None:
         with contextlib.suppress(IndexError):
@@ -194,6 +221,55 @@ class Transport:
             self._idle.append((os.getpid(), connection))
         else:
             connection.close()
+
+
+class Lines:
+    """An answer that has a JSON object on each line, and no end."""
+
+    def __init__(self, url: str, sock: socket.socket, response: HTTPResponse) -> None:
+        self._url, self._socket, self._response = url, sock, response
+        self.close = weakref.finalize(self, _close_answer, sock, response)
+
+    def read(self) -> dict[str, Any]:
+        try:
+            line = self._response.readline()
+            if not line.endswith(b"\n"):
+                raise ConnectionError("the answer broke off")
+        except (OSError, HTTPException) as failure:
+            raise _no_answer(self._url, failure) from failure
+        message = _object(line)
+        if message is None or "error" in message:
+            raise _refusal(self._url, 200, line)
+        return message
+
+    def interrupt(self) -> None:
+        """Makes a read fail, even one that another thread waits in."""
+        with contextlib.suppress(OSError):
+            socket.socket.shutdown(self._socket, socket.SHUT_RDWR)  # below TLS, whose state is the reader's
+
+
+def _close_answer(sock: socket.socket, response: HTTPResponse) -> None:
+    response.close()
+    sock.close()
+
+
+def backoff(attempt: int) -> float:
+    """Returns the seconds to wait after a failed attempt, which count from 0."""
+    return min(0.25 * 2.0 ** min(attempt, 10), 8.0)
+
+
+def _no_answer(url: str, failure: BaseException) -> ScdError:
+    return ScdError("connection_failed", f"no answer from {url}: {failure!r}")
+
+
+def _refusal(url: str, status: int, data: bytes) -> ScdError:
+    """An answer that fails after it has begun has the status 200, and its error in a last line."""
+    error = (_object(data[data.rfind(b'{"error":') :]) or {}).get("error") if status == 200 else _object(data)
+    if isinstance(error, dict) and isinstance(error.get("reason"), str) and isinstance(error.get("message"), str):
+        refusal = ScdError(error["reason"], error["message"])
+        refusal.position = error.get("position")
+        return refusal
+    return ScdError("unexpected_answer", f"{url} answered {status} with {data[:200]!r}, which is not from scd's API")
 
 
 def _object(data: bytes) -> dict[str, Any] | None:

@@ -8,8 +8,8 @@ from typing import Any
 from . import _decode, _encode
 from ._errors import Invalid, ScdError
 from ._schema import Field, Schema
+from ._send import BATCH_BYTES, Post, renumber
 from ._tables import Table, require
-from ._write import BATCH_BYTES, Post, renumber
 
 _META = {
     "version_id": Field("scd_version_id", "string"),
@@ -79,7 +79,7 @@ class Join:
             _encode.encoder(self.schema.fields[part], self.zone, name)
             for part, name in zip(self.schema.key, self.key, strict=True)
         ]
-        encoders += [_encode.time_encoder(name, self.zone) for name in self.time_columns.values()]
+        encoders += [_encode.encoder(Field(name, "timestamp"), self.zone) for name in self.time_columns.values()]
         members = [f'"{member}":"{time}"' for member, time in self.times.items()] + [
             f'"{member}":%s' for member in self.time_columns
         ]
@@ -104,26 +104,8 @@ class Join:
         for row, lookup in enumerate(lookups, start):
             if lookup is not None:
                 first.setdefault(lookup, row)
-        found = dict(zip(first, self._ask(list(first), list(first.values())), strict=True))
+        found = dict(zip(first, ask(self.post, self.schema, list(first), list(first.values())), strict=True))
         return [None if lookup is None else found[lookup] for lookup in lookups]
-
-    def _ask(self, lookups: list[str], rows: list[int]) -> list[Any]:
-        """Halves a request that is too large, or whose answer is: only the server knows how wide the rows are."""
-        if not lookups:
-            return []
-        if len(lookups) == 1 or sum(map(len, lookups)) <= BATCH_BYTES:
-            try:
-                results = self.post(f'{{"lookups":[{",".join(lookups)}]}}'.encode())["results"]
-            except ScdError as error:
-                if error.reason != "limit_exceeded" or len(lookups) == 1:
-                    renumber(error, rows)
-                    raise
-            else:
-                versions = [result["row"] if result["found"] else None for result in results]
-                _decode.check_names(self.schema, versions)
-                return versions
-        half = len(lookups) // 2
-        return self._ask(lookups[:half], rows[:half]) + self._ask(lookups[half:], rows[half:])
 
     def _parts(self, fields: list[Field], found: list[Any]) -> list[Any]:
         parts = []
@@ -141,3 +123,22 @@ class Join:
                 )
             )
         return [*parts, self.table.matched([version is not None for version in found])]
+
+
+def ask(post: Post, schema: Schema, lookups: list[str], rows: Sequence[int]) -> list[Any]:
+    """Halves a request that is too large, or whose answer is: only the server knows how wide the rows are."""
+    if not lookups:
+        return []
+    if len(lookups) == 1 or sum(map(len, lookups)) <= BATCH_BYTES:
+        try:
+            results = post(f'{{"lookups":[{",".join(lookups)}]}}'.encode())["results"]
+        except ScdError as error:
+            if error.reason != "limit_exceeded" or len(lookups) == 1:
+                renumber(error, rows)
+                raise
+        else:
+            versions = [result["row"] if result["found"] else None for result in results]
+            _decode.check_names(schema, versions)
+            return versions
+    half = len(lookups) // 2
+    return ask(post, schema, lookups[:half], rows[:half]) + ask(post, schema, lookups[half:], rows[half:])

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from . import _arrow, _json
-from ._cells import Narrow, Unreadable, instant
+from . import _arrow, _decode, _json
+from ._cells import Narrow, Unreadable, instants
 from ._schema import Field
 
 
@@ -18,15 +18,13 @@ def cells(series: Any, for_json: bool = False) -> list[Any]:
         categories = cells(pd.Series(used.categories), for_json)
         return [None if code < 0 else categories[code] for code in used.codes.tolist()]
     if isinstance(kind, pd.ArrowDtype):
-        is_text = getattr(kind.pyarrow_dtype, "extension_name", "") == "arrow.json"
-        values = _arrow.cells(series.array.__arrow_array__(), for_json and is_text)
+        values = _arrow.cells(series.array.__arrow_array__(), for_json and _arrow.is_json(kind.pyarrow_dtype))
     else:
+        values = series.array.asi8.tolist() if kind.kind == "M" else series.tolist()
+        if (gaps := series.isna()).any():
+            values = [None if gap else value for value, gap in zip(values, gaps.tolist(), strict=True)]
         if kind.kind == "M":
-            unit, zoned = series.dt.unit, series.dt.tz is not None
-            values = [instant(n, unit, zoned) for n in series.array.asi8.tolist()]
-        else:
-            values = series.tolist()
-        values = [None if gap else value for value, gap in zip(values, series.isna().tolist(), strict=True)]
+            values = instants(values, series.dt.unit, series.dt.tz is not None)
         if kind.kind == "f" and (bits := getattr(kind, "subtype", kind).itemsize * 8) < 64:
             values = [None if value is None else Narrow.of(value, bits) for value in values]
     return [_unless_json_text(value) for value in values] if for_json else values
@@ -45,6 +43,35 @@ def _unless_json_text(value: Any) -> Any:
     )
 
 
+def read(stream: bytes) -> Any:
+    """Returns the DataFrame in an Arrow IPC stream, with the types of Frame.part."""
+    table = _arrow.read(stream)
+    columns = {name: _series_of(column) for name, column in zip(table.column_names, table.columns, strict=True)}
+    return sys.modules["pandas"].DataFrame(columns)
+
+
+class _String(str):
+    """A JSON string that was read, and so can be written back even if it looks like JSON text."""
+
+    __slots__ = ()
+
+
+def _parse(text: str) -> Any:
+    value = _decode.json_value(_json.loads(text))
+    return _String(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else value
+
+
+def _series_of(column: Any) -> Any:
+    pa, pd, np = sys.modules["pyarrow"], sys.modules["pandas"], sys.modules["numpy"]
+    if _arrow.is_json(column.type):
+        values = (None if text is None else _parse(text) for text in column.to_pylist())
+        return pd.Series(np.fromiter(values, object, len(column)), dtype=object)
+    if column.type == pa.float64():  # pandas' own conversion would make NaN missing
+        return pd.Series(pd.arrays.FloatingArray(column.to_numpy(), column.is_null().to_numpy()))
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype(), pa.string(): pd.StringDtype()}
+    return column.to_pandas(types_mapper=nullable.get)
+
+
 class Frame:
     json_as_text = False
 
@@ -57,9 +84,22 @@ class Frame:
         self.length: int = len(frame)
 
     def cells(self, name: Any, start: int, stop: int, for_json: bool = False) -> list[Any]:
+        return cells(self._series(name, start, stop), for_json)
+
+    def _series(self, name: Any, start: int, stop: int) -> Any:
         if name in self.columns:
-            return cells(self._frame.iloc[start:stop, self.columns.index(name)], for_json)
-        return cells(self._pd.Series(self._frame.index[start:stop].get_level_values(name)), for_json)
+            return self._frame.iloc[start:stop, self.columns.index(name)]
+        return self._pd.Series(self._frame.index[start:stop].get_level_values(name))
+
+    def type_of(self, name: Any) -> str | None:
+        pd, kind = self._pd, self._series(name, 0, 0).dtype
+        if isinstance(kind, pd.CategoricalDtype):
+            kind = kind.categories.dtype
+        if isinstance(kind, pd.ArrowDtype):
+            return _arrow.type_of(kind.pyarrow_dtype)
+        if isinstance(kind, pd.StringDtype):
+            return "string"
+        return {"i": "int", "u": "int", "f": "float", "b": "bool", "M": "timestamp"}.get(kind.kind)
 
     def part(self, field: Field, values: list[Any]) -> Any:
         """Each array is made from its values and its gaps, so that pandas infers nothing and no int becomes a float."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import _json
-from ._cells import Narrow, day, instant
+from ._cells import Narrow, day, instants
 from ._schema import Field
 
 
@@ -13,8 +13,7 @@ def cells(series: Any, for_json: bool = False) -> list[Any]:
     pl, kind = sys.modules["polars"], series.dtype
     # Times go by their integers: to_list fails as a whole on a year past 9999.
     if kind == pl.Datetime:
-        unit, zoned = kind.time_unit, kind.time_zone is not None
-        return [None if n is None else instant(n, unit, zoned) for n in series.to_physical().to_list()]
+        return instants(series.to_physical().to_list(), kind.time_unit, kind.time_zone is not None)
     if kind == pl.Date:
         return [None if n is None else day(n) for n in series.to_physical().to_list()]
     values: list[Any] = series.to_list()
@@ -22,6 +21,11 @@ def cells(series: Any, for_json: bool = False) -> list[Any]:
         bits = 32 if kind == pl.Float32 else 16
         return [None if value is None else Narrow.of(value, bits) for value in values]
     return [_json.Text(value) if isinstance(value, str) else value for value in values] if for_json else values
+
+
+def read(stream: bytes) -> Any:
+    """Returns the DataFrame in an Arrow IPC stream."""
+    return sys.modules["polars"].read_ipc_stream(stream)
 
 
 class Frame:
@@ -36,6 +40,22 @@ class Frame:
     def cells(self, name: Any, start: int, stop: int, for_json: bool = False) -> list[Any]:
         # Not by pl.col, which takes * and ^...$ for patterns.
         return cells(self._frame.get_column(name).slice(start, stop - start), for_json)
+
+    def type_of(self, name: Any) -> str | None:
+        pl, kind = self._pl, self._frame.schema[name]
+        if kind == pl.Decimal:
+            return f"decimal({kind.precision or 38},{kind.scale})"
+        found = {
+            "json": kind.is_nested(),
+            "string": kind in (pl.String, pl.Categorical, pl.Enum),
+            "int": kind.is_integer(),
+            "float": kind.is_float(),
+            "bool": kind == pl.Boolean,
+            "date": kind == pl.Date,
+            "timestamp": kind == pl.Datetime,
+            "bytes": kind == pl.Binary,
+        }
+        return next((name for name, matches in found.items() if matches), None)
 
     def part(self, field: Field, values: list[Any]) -> Any:
         pl = self._pl

@@ -1,6 +1,7 @@
 """What the client needs of a definition: JSON alone does not tell a date from a string, or a float from a decimal."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,9 @@ from ._errors import ScdError
 
 _TYPE = re.compile(r"(string|int|float|bool|date|timestamp|json|bytes)|(decimal)\((\d+), ?(\d+)\)")
 _DERIVED = {3: "previous_", 6: "current_"}
+IS_DELETED = "scd_is_deleted"
+META = ("scd_version_id", "scd_valid_from", "scd_valid_to", "scd_updated_at", "scd_is_current", IS_DELETED)
+"""The columns that follow a dimension's own in a table that was read. No dimension has a column of such a name."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,13 @@ class Field:
     kind: str
     precision: int = 0
     scale: int = 0
+
+    @classmethod
+    def of(cls, name: str, spelt: str) -> "Field":
+        match = _TYPE.fullmatch(spelt)
+        if not match:
+            raise ScdError("unexpected_answer", f"the type {spelt} is newer than this client")
+        return cls(name, match[1] or match[2], int(match[3] or 0), int(match[4] or 0))
 
 
 @dataclass(frozen=True)
@@ -27,26 +38,49 @@ class Schema:
     settable: frozenset[str]
     """All but the previous_ and current_ ones."""
     by_sequence: bool
+    adds_columns: bool
+    as_received: bool
+    """Set for a read that takes every column to be of type 2."""
 
     @classmethod
-    def of(cls, definition: dict[str, Any]) -> "Schema":
-        fields = {}
+    def of(cls, definition: dict[str, Any], as_received: bool = False) -> "Schema":
+        fields, derived = {}, {} if as_received else _DERIVED
         for column in definition["columns"]:
-            match = _TYPE.fullmatch(column["type"])
-            if not match:
-                raise ScdError("unexpected_answer", f"the type {column['type']} is newer than this client")
-            for prefix in ("", _DERIVED.get(column.get("scd"), "")):
+            for prefix in ("", derived.get(column.get("scd"), "")):
                 name = prefix + column["name"]
-                fields[name] = Field(name, match[1] or match[2], int(match[3] or 0), int(match[4] or 0))
-        settable = frozenset(column["name"] for column in definition["columns"])
-        return cls(definition["name"], tuple(definition["key"]), fields, settable, definition["order"] == "sequence")
+                fields[name] = Field.of(name, column["type"])
+        return cls(
+            name=definition["name"],
+            key=tuple(definition["key"]),
+            fields=fields,
+            settable=frozenset(column["name"] for column in definition["columns"]),
+            by_sequence=definition.get("order") == "sequence",
+            adds_columns=definition.get("new_columns") == "add",
+            as_received=bool(as_received),
+        )
 
     def altered(self) -> ScdError:
         return ScdError("dimension_changed", f"the columns of {self.name} have changed meanwhile: run it again")
+
+    def comes_with_a_read(self, name: object, given: Container[object]) -> bool:
+        """Whether a write leaves out a column that is not settable, because every row that was read has it.
+
+        current_x without x among the given columns is more likely meant to set x, and so is not left out.
+        """
+        return name in META or (name in self.fields and str(name).partition("_")[2] in given)
+
+    def resembling(self, name: object) -> str | None:
+        """Returns the column whose name differs only by case, spaces or punctuation."""
+        folded = _fold(name)
+        return next((known for known in self.fields if _fold(known) == folded), None)
 
     def unsettable(self, name: object) -> str:
         """Says why a name is not among the settable."""
         if name in self.fields:
             return "the column is worked out from another, and cannot be set"
-        near = [known for known in self.settable if known.lower() == str(name).strip().lower()]
-        return "the dimension has no such column" + (f'; did you mean "{near[0]}"?' if near else "")
+        near = self.resembling(name)
+        return "the dimension has no such column" + (f'; did you mean "{near}"?' if near else "")
+
+
+def _fold(name: object) -> str:
+    return re.sub(r"[\s_.-]", "", str(name)).lower()

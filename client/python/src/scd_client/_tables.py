@@ -22,6 +22,9 @@ class Table(Protocol):
     def cells(self, name: Any, start: int, stop: int, for_json: bool = False) -> list[Any]:
         """Returns None for a missing cell."""
 
+    def type_of(self, name: Any) -> str | None:
+        """Returns the type, as in a definition, that holds a column's dtype. It is None if only the cells can tell."""
+
     def part(self, field: Field, values: list[Any]) -> Any:
         """Returns a piece of a new column, whose type depends only on the field."""
 
