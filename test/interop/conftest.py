@@ -10,17 +10,20 @@ from pathlib import Path
 import pytest
 from scd_client import Client
 
+pytest_plugins = ["services"]
+
 
 class Server:
     """The real binary, on free loopback ports."""
 
-    def __init__(self, *args):
+    def __init__(self, *args, http="127.0.0.1:0"):
         command = [
             os.environ["SCD_BINARY"],
             *map(str, args),
             "--grpc",
             "127.0.0.1:0",
-            *([] if "--http" in args else ["--http", "127.0.0.1:0"]),
+            "--http",
+            http,
             "--log-format",
             "json",
         ]
@@ -57,8 +60,8 @@ class Server:
 def serve(tmp_path):
     servers = []
 
-    def start(command, *args):
-        servers.append(Server(command, "--data", tmp_path / "data", *args))
+    def start(command, *args, **options):
+        servers.append(Server(command, "--data", tmp_path / "data", *args, **options))
         return servers[-1]
 
     yield start

@@ -5,14 +5,7 @@ import json
 import urllib.request
 
 import fakesnow
-import pytest
 import snowflake.connector
-
-
-@pytest.fixture
-def emulator():
-    with fakesnow.server() as address:
-        yield f"http://127.0.0.1:{address['port']}"
 
 
 def sign_in(url):

@@ -91,7 +91,7 @@ def test_a_watch_outlives_the_server(serve, server, define, end):
             d.upsert([{"id": 1}])
             getattr(server.process, end)()
             server.process.wait()
-            serve("serve", "--http", server.http)
+            serve("serve", http=server.http)
             d.upsert([{"id": 2}, {"id": 3}])
             assert seen.result(60) == [1, 2, 3]
             rest = thread.submit(changed, events, 1)

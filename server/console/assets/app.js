@@ -1,93 +1,149 @@
-// Draws the view that the address names, whenever that changes.
+// Keeps the page current: draws it when the address changes and every few seconds, and says so when it cannot.
 
-import { ApiError, definition, dimensions, setToken, token } from "./api.js";
-import { differences } from "./differences.js";
-import { fill, h } from "./dom.js";
-import { history } from "./history.js";
-import { home } from "./home.js";
-import { overview } from "./overview.js";
+import { dimensions, isDown, needsToken } from "./api.js";
+import { Cache } from "./cache.js";
+import { h, patch } from "./dom.js";
+import { content, header, menu } from "./frame.js";
 import { empty, problem } from "./parts.js";
-import { replication } from "./replication.js";
-import { current, go, link } from "./route.js";
-import { rows } from "./rows.js";
+import { current, go, link, serverWide } from "./route.js";
+import { restoreScroll, saveScroll } from "./scroll.js";
 import { signIn } from "./signin.js";
+import { clock, now } from "./time.js";
+import { followSignOuts, token } from "./token.js";
 
-/** @type {Map<string, {title: string, draw: (visit: Visit) => Promise<Child>}>} */
-const views = new Map([
-  ["", { title: "Overview", draw: overview }],
-  ["rows", { title: "Rows", draw: rows }],
-  ["history", { title: "History", draw: history }],
-  ["diff", { title: "Differences", draw: differences }],
-  ["replication", { title: "Replication", draw: replication }],
-]);
+const [redrawEvery, staleAfter] = [2000, 8000];
 
-const main = /** @type {HTMLElement} */ (document.querySelector("main"));
-const nav = /** @type {HTMLElement} */ (document.querySelector("nav"));
-let latest = new AbortController();
+const part = (/** @type {string} */ selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+const [main, nav, banner] = [part("main"), part("nav"), part("#banner")];
+const cache = new Cache(redraw);
 
-/** @param {Definition[]} all @param {string} chosen */
-function menu(all, chosen) {
-  const signOut = () => {
-    setToken("");
-    go(location.hash);
-  };
-  return [
-    h("a", { href: "#/", "aria-current": !chosen && "page" }, "All dimensions"),
-    h(
-      "ul",
-      {},
-      all.map(({ name }) => h("li", {}, h("a", { href: link(name), title: name, "aria-current": name === chosen && "page" }, name))),
-    ),
-    h("footer", {}, "Times are UTC", token() && h("button", { type: "button", onclick: signOut }, "Sign out")),
-  ];
+/** @type {{address: string | null, view: string, readAt: number}} What is on the page. */
+let shown = { address: null, view: "", readAt: 0 };
+/** @type {Definition[]} */
+let all = [];
+/** @type {AbortController | null} The draw under way. */
+let drawing = null;
+let [drawsAgain, nextDrawAt, isSignedOut, downSince] = [false, 0, false, 0];
+
+/** Ends after the click that is under way, so that nothing moves from under the pointer. */
+let click = Promise.resolve();
+addEventListener("pointerdown", () => {
+  click = new Promise((resolve) => {
+    addEventListener("pointerup", () => setTimeout(resolve), { once: true });
+    setTimeout(resolve, 1000);
+  });
+});
+
+function showBanner() {
+  const readAt = shown.readAt && Math.min(shown.readAt, cache.staleSince);
+  const isStale = !isSignedOut && main.ariaBusy === "false" && readAt > 0 && now() - readAt > staleAfter;
+  const age = readAt > 0 && ` What you see is from ${clock(readAt)}.`;
+  document.body.classList.toggle("down", downSince > 0);
+  if (downSince) patch(banner, h("p", {}, `The server has not answered since ${clock(downSince)}.`, age, " This page keeps trying."));
+  else patch(banner, isStale && h("p", {}, "This view is slow to read.", age));
 }
 
-/** @param {Visit} visit @param {string} chosen */
-async function dimensionPage(visit, chosen) {
-  const { dimension, query } = visit;
-  const view = views.get(chosen);
-  const tabs = [...views].map(([name, { title }]) => {
-    const kept = ["rows", "history", "diff"].includes(name) ? { known_at: query.get("known_at") } : {};
-    return h("a", { id: `tab-${name}`, href: link(dimension.name, name, kept), "aria-current": name === chosen && "page" }, title);
-  });
-  return [
-    h("header", {}, h("h1", {}, dimension.name), h("div", { class: "tabs" }, tabs)),
-    view ? await view.draw(visit) : empty("There is no such view"),
-  ];
+/** Returns what to show in place of a view that has failed, or null to keep what is there. @param {unknown} error @returns {Child} */
+function failure(error) {
+  isSignedOut = needsToken(error);
+  if (isSignedOut) {
+    [all, downSince] = [[], 0];
+    cache.clear();
+    return signIn(token() && error);
+  }
+  if (!isDown(error)) return problem(error);
+  if (shown.address === location.hash && shown.readAt) return null;
+  const dimension = all.find(({ name }) => name === current().dimension);
+  return [dimension && header(dimension), h("div", { class: "card" }, empty("This view will appear when the server answers"))];
+}
+
+/** @param {Child} page @param {number} readAt is 0 if the page holds nothing that was read */
+function show(page, readAt) {
+  const { dimension, view, query } = current();
+  const title = isSignedOut ? "" : [dimension, view, ...query.getAll("key")].filter((each) => each && each !== serverWide).join(" · ");
+  patch(nav, !isSignedOut && menu(all));
+  patch(main, page);
+  if (main.ariaBusy !== "false") restoreScroll(title !== shown.view);
+  shown = { address: location.hash, view: title, readAt };
+  document.title = title ? `${title} · scd` : "scd";
 }
 
 async function draw() {
-  latest.abort();
-  latest = new AbortController();
-  const { signal } = latest;
-  const { dimension: name, view, query } = current();
-  main.ariaBusy = "true";
-  /** @type {Child} */
-  let links, page;
+  drawing?.abort();
+  drawing = new AbortController();
+  drawsAgain = false;
+  const [{ signal }, startedAt] = [drawing, now()];
+  let [page, readAt] = /** @type {[Child, number]} */ ([null, startedAt]);
   try {
-    const all = await dimensions(signal);
-    links = menu(all, name);
-    // If it is not in the list, the server's refusal says why.
-    const dimension = name && (all.find((each) => each.name === name) ?? (await definition(name, signal)));
-    page = dimension ? await dimensionPage({ dimension, query, signal }, view) : await home(all, signal);
+    all = await dimensions(signal);
+    page = await content(all, { query: current().query, signal, cache, redraw });
+    signal.throwIfAborted();
+    [isSignedOut, downSince] = [false, 0];
+    cache.sweep();
   } catch (error) {
-    page = error instanceof ApiError && error.reason === "unauthenticated" ? signIn(token() && error) : problem(error);
+    if (signal.aborted) return;
+    downSince = isDown(error) ? downSince || startedAt : 0;
+    [page, readAt] = [failure(error), 0];
   }
+  await click;
   if (signal.aborted) return;
-  const place = [name, view, ...query.getAll("key")].filter(Boolean).join(" · ");
-  const [stays, across] = [main.dataset.place === place, main.querySelector(".lanes")?.scrollLeft ?? 0];
-  fill(nav, links);
-  fill(main, page);
-  if (stays) main.querySelector(".lanes")?.scrollTo(across, 0);
-  else scrollTo(0, 0);
-  document.title = place ? `${place} · scd` : "scd";
-  main.dataset.place = place;
-  main.ariaBusy = "false";
+  if (page) show(page, readAt);
+  [drawing, main.ariaBusy] = [null, "false"];
+  // A view that is slow to read takes a fifth of the time at most.
+  nextDrawAt = downSince ? 0 : now() + 4 * (now() - startedAt);
+  showBanner();
+  if (drawsAgain) setTimeout(redraw, 100);
+}
+
+/** Draws the same address again, after the draw under way. */
+function redraw() {
+  if (drawing) drawsAgain = true;
+  else if (!isSignedOut) draw();
+}
+
+function navigate() {
+  if (shown.address !== null && main.ariaBusy === "false") saveScroll(shown.address);
+  main.ariaBusy = "true";
+  cache.cancelPending();
+  draw();
+}
+
+/** Does not wait for the server, which may be down. */
+function clearAtOnce() {
+  all = [];
+  cache.clear();
+  show([], 0);
+  go(link(""), true);
+}
+
+/** Notices a server that has gone or come back, or a revoked token, while no draw does. */
+async function probe() {
+  const startedAt = now();
+  const error = await dimensions().catch((error) => error);
+  if (isDown(error)) downSince ||= startedAt;
+  else if (downSince || needsToken(error)) {
+    downSince = 0;
+    cache.cancelPending();
+    draw();
+  }
+}
+
+async function tick() {
+  if (isSignedOut) return;
+  if (!drawing && !document.hidden && now() >= nextDrawAt) return void draw();
+  await probe();
+  if (!document.hidden) showBanner();
 }
 
 if ("rawJSON" in JSON) {
-  addEventListener("hashchange", draw);
-  draw();
+  addEventListener("hashchange", navigate);
+  document.addEventListener("visibilitychange", () => document.hidden || redraw());
+  followSignOuts(clearAtOnce);
+  navigate();
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, redrawEvery));
+    await tick();
+  }
 } else {
-  fill(main, problem("This browser would round large numbers. The console needs a newer one, which has JSON.rawJSON."));
+  patch(main, problem("This browser would round large numbers. The console needs a newer one, which has JSON.rawJSON."));
 }

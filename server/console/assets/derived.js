@@ -1,12 +1,13 @@
 // A derived dimension's query, and how its refresh stands.
 
 import { h } from "./dom.js";
-import { badge, card, facts, problem, since, stat, stateBadge, table, when } from "./parts.js";
+import { badge, card, facts, problem, since, stat, stateBadge, when } from "./parts.js";
 import { link } from "./route.js";
+import { table } from "./table.js";
 import { duration } from "./time.js";
 import { number } from "./values.js";
 
-/** @type {import("./parts.js").Heading<DerivedRefresh>[]} */
+/** @type {import("./table.js").Heading<DerivedRefresh>[]} */
 const refreshHeadings = [
   { title: "Refresh started", cell: (r) => when(r.started_at) },
   { title: "Action", cell: (r) => (r.error ? badge("failed", "bad") : badge(r.action)) },
@@ -16,16 +17,21 @@ const refreshHeadings = [
   { title: "Note", cell: (r) => h("span", { class: "prose" }, r.error || r.reason) },
 ];
 
-/** @param {Definition} dimension @param {Derived} status */
-export function queryCard({ name, query, sources = [] }, { state, error, method }) {
+/** @param {Derived} s */
+const target = (s) => (s.target_lag_seconds === undefined ? "refreshed on request" : `target ${duration(s.target_lag_seconds)}`);
+
+/** @param {Definition} dimension @param {Derived} status @param {Child} title */
+export function queryCard({ name, query, sources = [] }, status, title = "Query") {
+  const { state, error, method, lag_seconds } = status;
   const links = sources.map((source) => h("a", { href: link(source) }, source));
   return card(
-    "Query",
+    title,
     h("a", { href: link(name, "replication") }, stateBadge(state, `refresh ${state}`)),
     error && problem(error),
     h("pre", { class: "query code" }, query),
     facts([
       ["Sources", links.length > 0 && h("span", { class: "row" }, links)],
+      ["Lag", `${duration(lag_seconds)}, ${target(status)}`],
       ["Refresh", method],
     ]),
   );
@@ -33,11 +39,10 @@ export function queryCard({ name, query, sources = [] }, { state, error, method 
 
 /** @param {Derived} s */
 export function refreshCard(s) {
-  const target = s.target_lag_seconds;
   const figures = h(
     "dl",
     { class: "stats" },
-    stat("Lag", duration(s.lag_seconds), target === undefined ? "refreshed on request" : `target ${duration(target)}`),
+    stat("Lag", duration(s.lag_seconds), target(s)),
     stat("Reflects", since(s.reflected_at), s.running_seconds > 0 && `refreshing for ${duration(s.running_seconds)}`),
     stat("Versions", number(s.versions)),
     s.waits_for && stat("Waiting for", h("a", { href: link(s.waits_for, "replication") }, s.waits_for)),
@@ -47,6 +52,6 @@ export function refreshCard(s) {
     null,
     s.error && problem(s.error),
     figures,
-    s.refreshes.length > 0 && table(refreshHeadings, { rows: s.refreshes.slice(0, 10) }),
+    s.refreshes.length > 0 && table(refreshHeadings, { rows: s.refreshes.slice(0, 10) }, (r) => ({ key: r.started_at })),
   );
 }

@@ -1,67 +1,75 @@
 // The rows that were added, changed and removed between two times.
 
 import { get } from "./api.js";
-import { extent, knownControl, pastControl, toolbar } from "./controls.js";
+import { contrast } from "./contrast.js";
+import { extent, filterBadge, knownControl, pastControl, toolbar } from "./controls.js";
 import { h } from "./dom.js";
-import { attempt, badge, card, empty, paged, table } from "./parts.js";
-import { amended, link } from "./route.js";
+import { overwrittenNotice } from "./overwritten.js";
+import { attempt, card, empty } from "./parts.js";
+import { amended, atSameTime, following } from "./route.js";
+import { paged, table } from "./table.js";
 import { fromMillis } from "./time.js";
-import { fields, number, show, spell } from "./values.js";
+import { keyColumns, number, show, spell } from "./values.js";
 
-const kinds = /** @type {const} */ (["changed", "added", "removed"]);
-const tones = { added: "good", changed: "accent", removed: "bad" };
+/** @type {Record<string, string>} */
+const tones = { changed: "accent", added: "good", removed: "bad" };
 
-/** @typedef {Difference & {kind: typeof kinds[number]}} Line */
+/** @param {Difference} difference @returns {string} */
+const kindOf = ({ before, after }) => (before && after ? "changed" : after ? "added" : "removed");
 
-/** @param {Column[]} columns @param {Line} line */
+/** @param {Column[]} columns @param {Difference} difference */
 function detail(columns, { before, after, changed_columns }) {
-  const row = after ?? before;
-  const lines = columns.flatMap((column) => {
-    const name = h("bdi", { class: "faint" }, column.name);
-    if (!before || !after) return row && row.values[column.name] !== null ? h("span", {}, name, show(column, row.values[column.name])) : [];
-    if (!changed_columns.includes(column.name)) return [];
-    return h(
-      "span",
-      {},
-      name,
-      h("del", {}, show(column, before.values[column.name])),
-      "→",
-      h("ins", {}, show(column, after.values[column.name])),
-    );
-  });
-  return h("div", { class: before && after ? "pairs stacked" : "pairs" }, lines);
+  if (before && after) {
+    const changed = columns.filter(({ name }) => changed_columns.includes(name));
+    const lines = changed.map((column) => contrast(column, before.values[column.name], after.values[column.name]));
+    return h("div", { class: "pairs stacked" }, lines);
+  }
+  const values = (after ?? before)?.values ?? {};
+  const set = columns.filter(({ name }) => values[name] !== null);
+  const pairs = set.map((column) => h("span", {}, h("bdi", { class: "faint" }, column.name), show(column, values[column.name])));
+  return h("div", { class: "pairs" }, pairs);
+}
+
+/**
+ * Draws differences of values as they were received. The badges filter the pages that have been read.
+ * @template {Difference} Line
+ * @param {Visit} visit @param {string} title @param {import("./table.js").Rows<Line>} found @param {import("./table.js").Heading<Line>[]} more
+ */
+export function differenceCard({ dimension, query }, title, { rows, hasMore }, more = []) {
+  const rest = dimension.columns.filter(({ name }) => !dimension.key.includes(name));
+  const toHistory = (/** @type {Line} */ line) => following(() => atSameTime(dimension, "history", { key: line.key.map(spell) }));
+  /** @type {import("./table.js").Heading<Line>[]} */
+  const headings = [
+    { title: "", cell: (line) => filterBadge("only", kindOf(line), kindOf(line), tones[kindOf(line)]) },
+    ...keyColumns(dimension).map((column, i) => ({
+      title: column.name,
+      cell: (/** @type {Line} */ line) => h("a", { class: "strong", ...toHistory(line) }, show(column, line.key[i])),
+    })),
+    ...more,
+    { title: "Values", cell: (line) => detail(rest, line) },
+  ];
+  const kinds = Map.groupBy(rows, kindOf);
+  const tally = Object.entries(tones).map(([kind, tone]) =>
+    filterBadge("only", kind, `${number(kinds.get(kind)?.length ?? 0)} ${kind}`, tone),
+  );
+  const chosen = rows.filter((line) => kindOf(line) === (query.get("only") ?? kindOf(line)));
+  return card(title, h("span", { class: "row" }, tally, hasMore && "so far"), table(headings, { rows: chosen, hasMore }));
 }
 
 /** @param {Visit} visit */
 async function found(visit) {
   const { dimension, query } = visit;
-  const times = { from: query.get("from"), to: query.get("to"), known_at: query.get("known_at") };
-  const [tally, totals] = [h("span", { class: "row" }), { added: 0, changed: 0, removed: 0 }];
-  const first = await paged(
-    (page_token) => get(visit, "diff", { ...times, page_size: 500, page_token }),
-    (answer) => {
-      for (const kind of kinds) totals[kind] += answer[kind].length;
-      tally.replaceChildren(
-        ...kinds.map((kind) => badge(`${number(totals[kind])} ${kind}`, tones[kind])),
-        answer.next_page_token && "so far",
-      );
-      return kinds.flatMap((kind) => answer[kind].map((difference) => ({ ...difference, kind })));
-    },
+  const asked = { from: query.get("from"), to: query.get("to"), known_at: query.get("known_at"), as_received: true, page_size: 500 };
+  const all = await paged(
+    (page_token) => get(visit, "diff", { ...asked, page_token }),
+    ({ changed, added, removed }) => [...changed, ...added, ...removed],
   );
-  if (first.rows.length === 0) return h("div", { class: "card" }, empty("The rows are the same at both times"));
-  const columns = fields(dimension);
-  const rest = columns.splice(dimension.key.length);
-  const toHistory = (/** @type {Line} */ line) => link(dimension.name, "history", { key: line.key.map(spell), known_at: times.known_at });
-  /** @type {import("./parts.js").Heading<Line>[]} */
-  const headings = [
-    { title: "", cell: ({ kind }) => badge(kind, tones[kind]) },
-    ...columns.map((column, i) => ({
-      title: column.name,
-      cell: (/** @type {Line} */ line) => h("a", { class: "strong", href: toHistory(line) }, show(column, line.key[i])),
-    })),
-    { title: "Values", cell: (line) => detail(rest, line) },
+  return [
+    overwrittenNotice(dimension, "This compares the values that had been received for the two times."),
+    all.rows.length > 0
+      ? differenceCard(visit, "Rows that differ", all)
+      : h("div", { class: "card" }, empty("The rows are the same at both times")),
   ];
-  return card("Rows that differ", tally, table(headings, first));
 }
 
 /** @param {Visit} visit */
@@ -69,8 +77,10 @@ export async function differences(visit) {
   if (visit.dimension.history === false) return h("div", { class: "card" }, empty("This dimension keeps only its current rows"));
   const [range, known] = await Promise.all([extent(visit), knownControl(visit)]);
   if (!visit.query.has("from") && range) {
-    // The last tenth of the history. It goes into the address, so that a link goes on meaning the same.
-    const from = fromMillis(range.to - Math.ceil((range.to - range.from) / 10 / range.step) * range.step);
+    // The last tenth of the history up to To. It goes into the address, so that a link goes on meaning the same.
+    const to = Math.min(range.to, Date.parse(visit.query.get("to") ?? "") || range.to);
+    const from = fromMillis(to - Math.ceil(Math.max(0, to - range.from) / 10 / range.step) * range.step);
+    visit.signal.throwIfAborted();
     visit.query.set("from", from);
     window.history.replaceState(null, "", amended({ from }));
   }

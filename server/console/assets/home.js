@@ -1,58 +1,57 @@
 // The list of dimensions.
 
-import { count, get } from "./api.js";
-import { fill, h } from "./dom.js";
-import { badge, code, empty, since, stateBadge, table } from "./parts.js";
+import { read, sample } from "./api.js";
+import { backupCard } from "./backup.js";
+import { h } from "./dom.js";
+import { command, empty, pageTitle, since } from "./parts.js";
 import { link } from "./route.js";
+import { sourceCard } from "./sources.js";
+import { stateBadges, statesByDimension, statusOf } from "./states.js";
+import { table } from "./table.js";
 import { counted, size } from "./values.js";
 
-/** @typedef {{dimension: Definition} & Record<"rows" | "versions" | "written" | "state", HTMLElement>} Line */
+/** A browser makes six requests at once. The counts take turns in four, so that the states never wait behind them. */
+const turns = Array.from({ length: 4 }, () => /** @type {Promise<unknown>} */ (Promise.resolve()));
 
-/** @param {Line} line @param {AbortSignal} signal */
-async function complete(line, signal) {
-  const visit = { dimension: line.dimension, signal };
-  try {
-    const { statuses, derived } = await get(visit, "status", { refreshes: 0 });
-    const states = [...derived.map(({ state }) => ({ state, destination: "refresh" })), ...statuses].map((s) =>
-      h("a", { href: link(line.dimension.name, "replication") }, stateBadge(s.state, `${s.destination} ${s.state}`)),
-    );
-    fill(line.state, states.length ? states : h("span", { class: "faint" }, "no destination"));
-    if (derived[0]?.state === "unavailable") return;
-    const [counts, { batches }] = await Promise.all([count(visit), get(visit, "batches", { page_size: 1 })]);
-    fill(line.rows, size(counts, counts.rows));
-    fill(line.versions, size(counts, counts.versions));
-    fill(line.written, since(batches[0]?.recorded_at));
-  } catch (error) {
-    fill(line.state, badge(error instanceof Error && error.message, "bad"));
-  }
+/** @param {string} name @param {AbortSignal} signal */
+function countInTurn(name, signal) {
+  const answer = Promise.resolve(turns.shift()).then(() => read(name, "count", { sample }, signal));
+  turns.push(answer.catch(() => {}));
+  return answer;
 }
 
-/** @param {Definition[]} all @param {AbortSignal} signal */
-export async function home(all, signal) {
-  const header = h(
-    "header",
-    { class: "plain" },
-    h("h1", {}, "Dimensions"),
-    h("span", { class: "faint" }, counted(all.length, "dimension")),
+const firstSteps = () =>
+  empty(
+    "There are no dimensions that you may read",
+    "Load a file. Put in its name, the column that identifies a row, and the column that says when the row changed:",
+    command(..."scd load stores examples/stores.csv --create --key store_id --time-column changed".split(" ")),
+    "If the file has no such time, give --time 2025-01-01 in place of --time-column.",
   );
-  if (all.length === 0) {
-    const advice = ["Define one from a file of your own with ", code("scd infer FILE | scd apply -"), ", or try ", code("scd demo"), "."];
-    return [header, h("div", { class: "card" }, empty("There are no dimensions that you may read", advice))];
-  }
-  const pending = () => h("span", { class: "row" }, h("span", { class: "faint" }, "…"));
-  /** @type {Line[]} */
-  const rows = all.map((dimension) => ({ dimension, rows: h("span"), versions: h("span"), written: h("span"), state: pending() }));
-  // One at a time, and after the list is drawn: a server may have hundreds.
-  rows.reduce((before, line) => before.then(() => complete(line, signal)), Promise.resolve());
-  /** @type {import("./parts.js").Heading<Line>[]} */
+
+/** @param {Definition[]} all @param {Page} page */
+export async function home(all, { cache, signal }) {
+  const now = await statusOf(all, signal);
+  const [states, freshness] = [statesByDimension(now), new Map(now.freshness.map((each) => [each.dimension, each]))];
+  const rows = all.map(({ name, key }) => {
+    const counts = cache.peek(`${name} size`, freshness.get(name)?.latest_batch ?? "", (signal) => countInTurn(name, signal));
+    return { name, key, ...counts };
+  });
+  /** @param {"rows" | "versions"} what @returns {(line: typeof rows[number]) => Child} */
+  const figure =
+    (what) =>
+    ({ value, error }) =>
+      value ? size(value, value[what]) : h("span", { class: "faint", title: error?.message }, error ? "–" : "…");
+  /** @type {import("./table.js").Heading<typeof rows[number]>[]} */
   const headings = [
-    { title: "Name", cell: ({ dimension }) => h("a", { class: "strong", href: link(dimension.name) }, dimension.name) },
-    { title: "Key", cell: ({ dimension }) => dimension.key.join(", ") },
-    { title: "Columns", numeric: true, cell: ({ dimension }) => dimension.columns.length },
-    { title: "Current rows", numeric: true, cell: (line) => line.rows },
-    { title: "Versions", numeric: true, cell: (line) => line.versions },
-    { title: "Last batch", cell: (line) => line.written },
-    { title: "Replication", cell: (line) => line.state },
+    { title: "Name", cell: ({ name }) => h("a", { class: "strong", href: link(name) }, name) },
+    { title: "State", cell: ({ name }) => stateBadges(states.get(name) ?? []) },
+    { title: "Key", cell: ({ key }) => key.join(", ") },
+    { title: "Current rows", numeric: true, cell: figure("rows") },
+    { title: "Versions", numeric: true, cell: figure("versions") },
+    { title: "Last written", cell: ({ name }) => since(freshness.get(name)?.last_batch_at) },
   ];
-  return [header, h("div", { class: "card" }, table(headings, { rows }))];
+  const list = h("div", { class: "card list" }, rows.length ? table(headings, { rows }, ({ name }) => ({ key: name })) : firstSteps());
+  // A source that cannot start has yet to create its dimension.
+  const starting = now.sources.filter((source) => !freshness.has(source.dimension));
+  return [pageTitle("Dimensions", counted(all.length, "dimension")), backupCard(now.backup), starting.map(sourceCard), list];
 }

@@ -1,7 +1,7 @@
 // Draws the lag against its target.
 
 import { h, svg } from "./dom.js";
-import { duration, exact, millis, ticks } from "./time.js";
+import { duration, exact, millis, now as serverTime, ticks } from "./time.js";
 
 const hour = 3_600_000;
 
@@ -25,7 +25,7 @@ function sawtooth({ refreshes, lag_seconds }, now) {
 /** @param {Replication} status @param {boolean} byHour */
 export function lagChart(status, byHour) {
   const target = status.target_lag_seconds;
-  const now = Math.max(Date.now(), ...status.refreshes.map((r) => millis(r.started_at) + r.duration_seconds * 1000)); // our clock may be behind
+  const now = Math.max(serverTime(), ...status.refreshes.map((r) => millis(r.started_at) + r.duration_seconds * 1000));
   const teeth = sawtooth(status, now);
   const to = byHour ? Math.ceil(now / hour) * hour : now;
   const from = byHour ? to - 25 * hour : Math.min(now - 60_000, ...teeth.map(([at]) => at));

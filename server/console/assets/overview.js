@@ -1,10 +1,13 @@
-// A dimension's size, definition and batches.
+// A dimension's state, size, definition and latest batches.
 
 import { count, get } from "./api.js";
+import { batchTable } from "./batches.js";
 import { queryCard } from "./derived.js";
 import { h } from "./dom.js";
-import { badge, card, code, empty, facts, paged, stat, table, when } from "./parts.js";
+import { badge, card, code, command, empty, facts, stat } from "./parts.js";
 import { link } from "./route.js";
+import { stateBadges, stateProblems, statesByDimension, statusOf } from "./states.js";
+import { table } from "./table.js";
 import { number, size } from "./values.js";
 
 /** @type {Record<number, string>} */
@@ -18,7 +21,7 @@ const meanings = {
 
 /** @param {Definition} dimension */
 function definition(dimension) {
-  /** @type {import("./parts.js").Heading<Column>[]} */
+  /** @type {import("./table.js").Heading<Column>[]} */
   const headings = [
     {
       title: "Column",
@@ -62,36 +65,30 @@ function definition(dimension) {
 }
 
 /** @param {Visit} visit */
-async function batches(visit) {
+async function recentBatches(visit) {
   const { name, query } = visit.dimension;
-  const first = await paged(
-    (page_token) => get(visit, "batches", { page_size: page_token ? 100 : 10, page_token }),
-    (answer) => answer.batches,
-  );
-  if (first.rows.length === 0 && query) return empty("The query has given no rows yet");
-  if (first.rows.length === 0) return empty("Nothing has been written yet", "Load a file with ", code(`scd load ${name} FILE`), ".");
-  /** @type {import("./parts.js").Heading<Batch>[]} */
-  const headings = [
-    { title: "Batch", cell: (b) => code(b.batch) },
-    { title: "Recorded", cell: (b) => when(b.recorded_at) },
-    { title: "Kind", cell: (b) => h("span", { class: "row" }, b.kind, b.reverted_by && badge("reverted", "bad")) },
-    { title: "Changes", numeric: true, cell: (b) => number(b.changes) },
-    { title: "Earliest change", cell: (b) => when(b.earliest) },
-    { title: "Tag", cell: (b) => h("bdi", { class: "value" }, b.tag) },
-    { title: "Caller", cell: (b) => h("bdi", { class: "value" }, b.caller) },
-    { title: "", cell: (b) => !query && h("a", { href: link(name, "rows", { known_at: b.recorded_at }) }, "Rows then") },
-  ];
-  return table(headings, first);
+  const { batches } = await get(visit, "batches", { page_size: 10 });
+  if (batches.length > 0) return batchTable(visit.dimension, { rows: batches });
+  if (query) return empty("The query has given no rows yet");
+  return empty("Nothing has been written yet", "Load a file:", command("scd", "load", name, "FILE", "--time-column", "COLUMN"));
 }
 
 /** @param {Visit} visit */
 export async function overview(visit) {
-  const [status] = visit.dimension.query ? (await get(visit, "status", { refreshes: 0 })).derived : [];
-  const defined = [status && queryCard(visit.dimension, status), definition(visit.dimension)];
-  if (status?.state === "unavailable") return defined;
-  const [counts, recent] = await Promise.all([count(visit), batches(visit)]);
+  const { name } = visit.dimension;
+  const now = await statusOf([visit.dimension], visit.signal);
+  const refresh = now.derived.find(({ dimension }) => dimension === name);
+  const states = [
+    ...(statesByDimension(now).get(name) ?? []),
+    ...(now.backup ? [{ ...now.backup, dimension: name, label: "backup" }] : []),
+  ];
+  const standing = h("div", { class: "stack" }, stateBadges(states), stateProblems(states.filter(({ label }) => label !== "refresh")));
+  const defined = [refresh && queryCard(visit.dimension, refresh), definition(visit.dimension)];
+  if (refresh?.state === "unavailable") return [standing, defined];
+  const [counts, recent] = await Promise.all([count(visit), recentBatches(visit)]);
   const day = (/** @type {string | null} */ time) => time?.slice(0, 10) ?? "–";
   return [
+    standing,
     h(
       "dl",
       { class: "card stats" },
@@ -103,6 +100,6 @@ export async function overview(visit) {
       stat("Latest version", day(counts.latest), counts.estimated && "in a sample"),
     ),
     defined,
-    card("Recent batches", null, recent),
+    card("Recent batches", h("a", { href: link(name, "batches") }, "All batches"), recent),
   ];
 }

@@ -1,11 +1,15 @@
 // The pieces that several views share.
 
-import { ApiError } from "./api.js";
-import { append, fill, h } from "./dom.js";
+import { isRefusal } from "./api.js";
+import { h } from "./dom.js";
 import { ago, exact, toTheSecond } from "./time.js";
 
 /** @param {Child} title @param {Child} aside @param {Child[]} body */
-export const card = (title, aside, ...body) => h("section", { class: "card" }, h("header", {}, h("h2", {}, title), aside), body);
+export const card = (title, aside, ...body) =>
+  h("section", { class: "card", "data-key": typeof title === "string" && title }, h("header", {}, h("h2", {}, title), aside), body);
+
+/** The head of a view that belongs to no dimension. @param {string} title @param {Child} note */
+export const pageTitle = (title, note) => h("header", { class: "plain" }, h("h1", {}, title), h("span", { class: "faint" }, note));
 
 /** @param {Child} label */
 export const badge = (label, tone = "") => h("span", { class: `badge ${tone}` }, label);
@@ -28,11 +32,23 @@ export const facts = (pairs) =>
     pairs.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)]),
   );
 
-/** @param {string} title @param {Child[]} advice */
-export const empty = (title, ...advice) => h("div", { class: "empty" }, h("strong", {}, title), advice.length > 0 && h("p", {}, advice));
+/** @param {string} title @param {Child[]} help */
+export const empty = (title, ...help) => h("div", { class: "empty" }, h("strong", {}, title), help.length > 0 && h("p", {}, help));
 
-/** @param {string} command */
-export const code = (command) => h("code", {}, command);
+/** @param {Child[]} text */
+export const notice = (...text) => h("p", { class: "notice", role: "note" }, text);
+
+/** What an operator should know that is no failure. @param {string} text */
+export const advice = (text) => text && h("p", { class: "past-problem" }, badge("advice", "warn"), " ", text);
+
+/** @param {string} text */
+export const code = (text) => h("code", {}, text);
+
+/** Spells a command for a POSIX shell. One click selects all of it. @param {string[]} words */
+export function command(...words) {
+  const quoted = words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`));
+  return h("code", { class: "command" }, quoted.join(" "));
+}
 
 /** @param {string | null} time */
 export const when = (time, otherwise = "–") =>
@@ -42,70 +58,16 @@ export const when = (time, otherwise = "–") =>
 export const since = (time) =>
   time ? h("time", { datetime: time, title: `${exact(time)} UTC` }, ago(time)) : h("span", { class: "faint" }, "never");
 
-/** @param {unknown} error */
-export function problem(error) {
-  return h("p", { class: "problem", role: "alert" }, error instanceof Error ? error.message : String(error));
-}
+/** @param {unknown} error @param {Child[]} more */
+export const problem = (error, ...more) =>
+  h("p", { class: "problem", role: "alert" }, error instanceof Error ? error.message : String(error), more);
 
 /** Shows a refusal in place of a part, so that the controls that caused it stay. @param {() => Promise<Child>} draw */
 export async function attempt(draw) {
   try {
     return await draw();
   } catch (error) {
-    if (!(error instanceof ApiError) || error.reason === "unauthenticated") throw error;
+    if (!isRefusal(error)) throw error;
     return problem(error);
   }
-}
-
-/** @template Row @typedef {{title: Child, cell: (row: Row) => Child, numeric?: boolean}} Heading */
-
-/**
- * Draws rows. If there are more, a button fetches them.
- * @template Row
- * @typedef {{rows: Row[], more?: () => Promise<Rows<Row>>}} Rows
- */
-
-/** @template Row @param {Heading<Row>[]} headings @param {Rows<Row>} first @param {(row: Row) => string | false} [classOf] */
-export function table(headings, first, classOf) {
-  const body = h("tbody");
-  const foot = h("footer");
-  /** @param {Rows<Row>} page */
-  const add = ({ rows, more }) => {
-    for (const row of rows) {
-      append(
-        body,
-        h(
-          "tr",
-          { class: classOf?.(row) },
-          headings.map(({ cell, numeric }) => h("td", { class: numeric && "numeric" }, cell(row))),
-        ),
-      );
-    }
-    const button = h("button", { id: "more", type: "button" }, "Show more");
-    button.addEventListener("click", async () => {
-      if (button.ariaDisabled) return;
-      button.ariaDisabled = "true";
-      await more?.().then(add, (error) => fill(foot, button, problem(error)));
-      button.ariaDisabled = null;
-    });
-    fill(foot, more && button);
-  };
-  add(first);
-  const head = h(
-    "tr",
-    {},
-    headings.map(({ title, numeric }) => h("th", { scope: "col", class: numeric && "numeric" }, title)),
-  );
-  return [h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), body)), foot];
-}
-
-/**
- * Returns the first page, with a way to the next.
- * @template {Paged} Answer @template Row
- * @param {(token: string) => Promise<Answer>} fetchPage @param {(answer: Answer) => Row[]} rowsOf
- * @returns {Promise<Rows<Row>>}
- */
-export async function paged(fetchPage, rowsOf, token = "") {
-  const answer = await fetchPage(token);
-  return { rows: rowsOf(answer), more: answer.next_page_token ? () => paged(fetchPage, rowsOf, answer.next_page_token) : undefined };
 }

@@ -1,17 +1,19 @@
-// How a dimension stands in each destination, in the sources that feed it, and in its refresh.
+// How a dimension stands in the sources that feed it, in its refresh, in each destination and in the backup.
 
-import { get, sync } from "./api.js";
+import { status, sync } from "./api.js";
+import { backupCard } from "./backup.js";
 import { choice } from "./controls.js";
 import { refreshCard } from "./derived.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
 import { lagChart } from "./lagchart.js";
-import { badge, card, code, empty, problem, since, stat, stateBadge, table, when } from "./parts.js";
-import { ago, duration } from "./time.js";
+import { advice, badge, card, code, empty, problem, since, stat, stateBadge, when } from "./parts.js";
+import { sourceCard } from "./sources.js";
+import { statusOf } from "./states.js";
+import { table } from "./table.js";
+import { ago, clock, duration, now } from "./time.js";
 import { counted, number } from "./values.js";
 
-const refreshEvery = 2000;
-
-/** @type {import("./parts.js").Heading<Refresh>[]} */
+/** @type {import("./table.js").Heading<Refresh>[]} */
 const refreshHeadings = [
   { title: "Refresh started", cell: (r) => when(r.started_at) },
   { title: "Action", cell: (r) => (r.error ? badge("failed", "bad") : badge(r.action)) },
@@ -22,47 +24,44 @@ const refreshHeadings = [
   { title: "Note", cell: (r) => h("span", { class: "prose" }, r.error || r.reason) },
 ];
 
-/** @param {Source} source */
-function sourceLag({ lag, lag_seconds }) {
-  if (lag !== undefined) return counted(lag, "message");
-  return lag_seconds === undefined ? "–" : duration(lag_seconds);
-}
+/**
+ * What "Sync now" has answered, by dimension and destination. The basis is the first status that was read after the answer, which
+ * goes as soon as the status is another.
+ * @type {Map<string, {isRunning?: boolean, answer?: () => Child, answeredAt?: number, basis?: string}>}
+ */
+const syncs = new Map();
 
-/** @type {import("./parts.js").Heading<Source>[]} */
-const sourceHeadings = [
-  { title: "Source", cell: (t) => code(t.name) },
-  { title: "Kind", cell: (t) => t.kind },
-  { title: "State", cell: (t) => stateBadge(t.state) },
-  { title: "Behind", numeric: true, cell: sourceLag },
-  { title: "Last run", cell: (t) => (t.last_run ? since(t.last_run.started_at) : "–") },
-  { title: "Applied", numeric: true, cell: (t) => number(t.applied) },
-  { title: "Dead letters", numeric: true, cell: (t) => number(t.dead_letters) },
-  { title: "Note", cell: (t) => h("span", { class: "prose" }, t.error || t.advice || t.last_dead_letter) },
-];
-
-/** The button outlasts the redraws, and so does its answer. @param {Replication} status @param {() => Promise<void>} redraw */
-function syncButton({ dimension, destination }, redraw) {
-  const outcome = h("span", { class: "faint", role: "status" });
-  const button = h("button", { id: `sync-${destination}`, class: "primary", type: "button" }, "Sync now");
-  button.addEventListener("click", async () => {
-    if (button.ariaDisabled) return;
-    button.ariaDisabled = "true";
-    fill(outcome, "Syncing…");
-    try {
-      const keys = (await sync(dimension, destination)).results[0]?.keys;
-      fill(outcome, keys ? `Synced ${counted(keys, "key")}` : "Already up to date");
-    } catch (error) {
-      fill(outcome, problem(error));
-    }
-    button.ariaDisabled = null;
-    await redraw();
-  });
-  return h("span", { class: "row wide" }, outcome, button);
+/** @param {Visit} visit @param {Replication} s @param {number} readAt when the status was asked for */
+function syncButton({ redraw }, s, readAt) {
+  const key = `${s.dimension} ${s.destination}`;
+  const last = syncs.get(key);
+  if (last?.answeredAt && last.answeredAt <= readAt) {
+    const standing = JSON.stringify([s.state, s.pending_keys, s.total_syncs, s.total_failures]);
+    last.basis ??= standing;
+    if (last.basis !== standing) syncs.delete(key);
+  }
+  const onclick = async () => {
+    if (syncs.get(key)?.isRunning) return;
+    syncs.set(key, { isRunning: true, answer: () => "Syncing…" });
+    redraw();
+    const answer = await sync(s.dimension, s.destination).then(
+      ({ results: [{ keys = 0 } = {}] }) => {
+        const said = `${keys ? `Synced ${counted(keys, "key")}` : "Nothing to sync"} at ${clock(now())}`;
+        return () => said;
+      },
+      (error) => () => problem(error),
+    );
+    syncs.set(key, { answer, answeredAt: now() });
+    redraw();
+  };
+  const { isRunning, answer } = syncs.get(key) ?? {};
+  const attributes = { id: `sync-${s.destination}`, class: "primary", type: "button", onclick, "aria-disabled": isRunning && "true" };
+  return h("span", { class: "row wide" }, h("span", { class: "faint", role: "status" }, answer?.()), h("button", attributes, "Sync now"));
 }
 
 /** @param {Replication} status */
 function lastError({ error, retry_at, refreshes }) {
-  if (error) return problem(retry_at ? `${error} (next try ${ago(retry_at)})` : error);
+  if (error) return problem(error, retry_at && ` (next try ${ago(retry_at)})`);
   const failed = refreshes.find((refresh) => refresh.error);
   return failed && h("p", { class: "past-problem" }, "Last error, ", since(failed.started_at), ": ", failed.error);
 }
@@ -83,7 +82,7 @@ function destination(visit, s, button) {
     "div",
     { class: "caption" },
     h("h3", {}, "Lag over time"),
-    choice(visit, "period", [
+    choice("period", [
       ["", "Recent"],
       ["day", "Last day"],
     ]),
@@ -92,56 +91,39 @@ function destination(visit, s, button) {
     h("span", { class: "row" }, s.destination, stateBadge(s.state)),
     button,
     lastError(s),
-    s.advice && h("p", { class: "past-problem" }, badge("advice", "warn"), " ", s.advice),
+    advice(s.advice),
     figures,
     period,
     lagChart(s, visit.query.get("period") === "day"),
-    s.refreshes.length > 0 && table(refreshHeadings, { rows: s.refreshes.slice(0, 10) }),
+    s.refreshes.length > 0 && table(refreshHeadings, { rows: s.refreshes.slice(0, 10) }, (r) => ({ key: r.started_at })),
   );
 }
 
+const noDestination = () =>
+  empty(
+    "This server has no destination",
+    "Start it with ",
+    code("--parquet DIR"),
+    " or ",
+    code("--iceberg DIR"),
+    ", or name a Snowflake account in its config file.",
+  );
+
 /** @param {Visit} visit */
 export async function replication(visit) {
-  const [body, trouble] = [h("div", { class: "stack" }), h("div")];
-  /** @type {Map<string, Child>} */
-  const buttons = new Map();
-  const draw = async () => {
-    const { statuses, sources, scheduled, derived } = await get(visit, "status", { refreshes: 50 });
-    const cards = statuses.map((status) => {
-      if (!buttons.has(status.destination)) buttons.set(status.destination, syncButton(status, redraw));
-      return () => destination(visit, status, buttons.get(status.destination));
-    });
-    const focused = document.activeElement?.id; // before the buttons move
-    const none = empty(
-      "This server has no destination",
-      "Start it with ",
-      code("--parquet DIR"),
-      " or ",
-      code("--iceberg DIR"),
-      ", or name a Snowflake account in its config file.",
-    );
-    fill(
-      body,
-      derived.map(refreshCard),
-      cards.length ? cards.map((make) => make()) : h("div", { class: "card" }, none),
-      scheduled.map(({ waiting, next_due }) =>
-        card("Scheduled changes", null, h("dl", { class: "stats" }, stat("Waiting", number(waiting)), stat("Next due", since(next_due)))),
-      ),
-      sources.length > 0 && card("Sources", null, table(sourceHeadings, { rows: sources })),
-    );
-    if (focused) body.querySelector(/** @type {"a"} */ (`#${CSS.escape(focused)}`))?.focus({ preventScroll: true });
-  };
-  const redraw = () =>
-    draw().then(
-      () => fill(trouble),
-      (error) => fill(trouble, problem(error)),
-    );
-  const poll = async () => {
-    // A redraw would undo a selection, as of an error that is being copied.
-    if (!document.hidden && getSelection()?.isCollapsed !== false) await redraw();
-    if (!visit.signal.aborted) setTimeout(poll, refreshEvery);
-  };
-  await draw();
-  setTimeout(poll, refreshEvery);
-  return [trouble, body];
+  const readAt = now();
+  const [{ statuses, sources, scheduled, derived }, { backup }] = await Promise.all([
+    status(visit.signal, visit.dimension.name, 50),
+    statusOf([], visit.signal),
+  ]);
+  return [
+    sources.map(sourceCard),
+    derived.map(refreshCard),
+    statuses.map((s) => destination(visit, s, syncButton(visit, s, readAt))),
+    statuses.length === 0 && h("div", { class: "card" }, noDestination()),
+    scheduled.map(({ waiting, next_due }) =>
+      card("Scheduled changes", null, h("dl", { class: "stats" }, stat("Waiting", number(waiting)), stat("Next due", since(next_due)))),
+    ),
+    backupCard(backup),
+  ];
 }

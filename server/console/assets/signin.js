@@ -1,7 +1,7 @@
-import { setToken } from "./api.js";
-import { h } from "./dom.js";
+import { boxOf, h } from "./dom.js";
 import { code, problem } from "./parts.js";
 import { go } from "./route.js";
+import { keepToken } from "./token.js";
 
 /** @param {unknown} refusal of the token that was tried, if one was */
 export function signIn(refusal) {
@@ -11,14 +11,14 @@ export function signIn(refusal) {
     required: true,
     autofocus: true,
     autocomplete: "off",
-    pattern: "\\s*[!-~]+\\s*",
+    pattern: "[ -~]+",
     placeholder: "scd_…",
   });
-  const remember = h("input", { type: "checkbox" });
+  const remember = h("input", { id: "remember", type: "checkbox" });
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
-    setToken(box.value.trim(), remember.checked);
+    keepToken(boxOf("token").value, boxOf("remember").checked);
     go(location.hash);
   };
   return h(

@@ -6,6 +6,9 @@ export const millis = (time) => Date.parse(`${time.slice(0, 19)}Z`) + Number(`0$
 /** Returns text that sorts as the times do. @param {string} time */
 export const sortable = (time) => time.slice(0, 19) + time.slice(20, -1).padEnd(6, "0");
 
+/** Sorts times, and leaves out repeats. @param {string[]} times */
+export const inOrder = (times) => [...new Set(times)].sort((a, b) => (sortable(a) < sortable(b) ? -1 : 1));
+
 /** @param {number} ms */
 export const fromMillis = (ms) => new Date(ms).toISOString().replace(".000", "");
 
@@ -22,11 +25,32 @@ export const exact = (time) => time.replace("T00:00:00Z", "").replace("T", " ").
 /** @param {string} time */
 export const toTheSecond = (time) => exact(time).slice(0, 19);
 
-/** Takes what exact gives, with or without seconds, for the API. @param {string} text */
+const typedTime =
+  /^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:(?:,?\s+|T)(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)?\s*([ap]m)?)?\s*(?:Z|UTC)?(?:([+-]\d\d):?(\d\d)?)?$/i;
+
+/** Spells for the API a time that starts with its year. It leaves any other text for the server to refuse. @param {string} text */
 export function fromTyped(text) {
-  const [, day, clock, seconds = ":00"] = /^(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d)(:\d\d(?:\.\d+)?)?$/.exec(text.trim()) ?? [];
-  return day ? `${day}T${clock}${seconds}Z` : text.trim();
+  const [, year, month = "", day = "", hour = "", minute, seconds = ":00", half, zone, zoneMinutes = "00"] =
+    typedTime.exec(text.trim()) ?? [];
+  if (!year || (zone && !hour) || (half && Number(hour) > 12)) return text.trim();
+  const two = (/** @type {string | number} */ n) => String(n).padStart(2, "0");
+  const date = `${year}-${two(month)}-${two(day)}`;
+  const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === "pm" ? 12 : 0) : hour;
+  return hour ? `${date}T${two(hours)}:${minute}${seconds}${zone ? `${zone}:${zoneMinutes}` : "Z"}` : date;
 }
+
+let clockError = 0;
+
+/** Returns the server's time, since the browser's clock may be wrong. */
+export const now = () => Date.now() - clockError;
+
+/** Takes the Date of an answer, which is cut to the second and takes a while to come. @param {number} ms */
+export function setClock(ms) {
+  if (Math.abs(now() - ms) > 30_000) clockError = Date.now() - ms;
+}
+
+/** Returns the time of day, with the date if that is not today's. @param {number} ms */
+export const clock = (ms) => `${fromMillis(ms).slice(0, 19).replace(fromMillis(now()).slice(0, 11), "").replace("T", " ")} UTC`;
 
 /** @type {[string, number][]} */
 const units = [
@@ -49,7 +73,7 @@ export function duration(seconds) {
 
 /** @param {string} time */
 export function ago(time) {
-  const seconds = Math.round((Date.now() - millis(time)) / 1000);
+  const seconds = Math.round((now() - millis(time)) / 1000);
   if (Math.abs(seconds) < 2) return "just now";
   return seconds < 0 ? `in ${duration(-seconds)}` : `${duration(seconds)} ago`;
 }

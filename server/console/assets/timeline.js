@@ -1,48 +1,23 @@
 // Draws a key's versions and changes against time, with a lane for each column.
 
 import { h } from "./dom.js";
-import { amended } from "./route.js";
-import { exact, justBefore, millis, sortable, ticks } from "./time.js";
+import { shownInstead } from "./overwritten.js";
+import { amending } from "./route.js";
+import { evenScale, trueScale } from "./scales.js";
+import { exact, fromMillis, inOrder, justBefore, millis, now, sortable } from "./time.js";
 import { fields, show, text } from "./values.js";
 
 /** @typedef {{from: string, to: string | null, version: Version, isCurrent: boolean}} Span */
-/** @typedef {{x: (time: string | null) => number, ticks: {x: number, label: string}[], width?: string}} Scale x is from 0 to 1 */
 
-const beginning = "0001-01-01T00:00:00Z";
-
-/** @param {string[]} times in order @param {boolean} isOpen @returns {Scale} */
-function trueScale(times, isOpen) {
-  const last = millis(times.at(-1) ?? "");
-  // A derived row may have no beginning, and would then squeeze all that follows into the end.
-  const second = times[0] === beginning && times[1] && millis(times[1]);
-  const from = typeof second === "number" ? second - ((last - second) / 7 || 86_400_000) : millis(times[0] ?? "");
-  // What is open gets room for its label, however long ago or lately it began.
-  const to = isOpen ? last + ((last - from) / 7 || 86_400_000) : last;
-  const place = (/** @type {number} */ at) => Math.max(0, at - from) / (to - from || 1);
-  const marked = ticks(from, to, 9).map(({ at, label }) => ({ x: place(at), label }));
-  return { x: (time) => (time ? place(millis(time)) : 1), ticks: marked.filter(({ x, label }) => x + 0.012 * label.length < 1) };
-}
-
-/** Gives each span between two edges the same width. @param {string[]} edges in order @param {boolean} isOpen @returns {Scale} */
-function evenScale(edges, isOpen) {
-  const [steps, sorted] = [edges.length - (isOpen ? 0 : 1), edges.map(sortable)];
-  /** @param {string | null} time */
-  const x = (time) => {
-    if (!time) return 1;
-    const key = sortable(time);
-    const i = sorted.findLastIndex((edge) => edge <= key);
-    const [from, to] = [millis(edges[Math.max(i, 0)] ?? time), edges[i + 1]];
-    const part = sorted[i] === key || i < 0 ? 0 : to ? (millis(time) - from) / (millis(to) - from || 1) : 0.5;
-    return Math.min(1, (Math.max(i, 0) + part) / steps);
-  };
-  const label = (/** @type {string} */ edge, before = "") =>
-    before.startsWith(edge.slice(0, 10)) ? edge.slice(11, 19) : edge.slice(0, 10);
-  return {
-    x,
-    ticks: edges.slice(0, steps).map((edge, i) => ({ x: x(edge), label: label(edge, edges[i - 1]) })),
-    width: `${steps * 7 + 12}rem`,
-  };
-}
+/**
+ * @typedef {object} Story
+ * @property {Version[]} versions
+ * @property {Version[]} received The versions that there would be if no column were overwritten.
+ * @property {import("./changes.js").Marked[]} changes
+ * @property {string | null} start Set if there may be versions before these.
+ * @property {string | null} end Set if there are versions after these.
+ * @property {string | null} horizon
+ */
 
 /** The API has the flag only where a scheduled change makes the current row differ from the open version. @param {Version} version */
 const isCurrent = ({ current, valid_to, deleted }) => current ?? (!valid_to && !deleted);
@@ -91,62 +66,91 @@ const lane = (label, note, marks, kind = "") =>
     h("div", { class: "track" }, marks),
   );
 
-/**
- * @param {Visit} visit @param {Version[]} versions @param {import("./history.js").Marked[]} changes
- * @param {boolean} isCut says that there are later versions @param {string | null} horizon
- */
-export function timeline({ dimension, query }, versions, changes, isCut, horizon) {
-  const inOrder = (/** @type {string[]} */ times) => [...new Set(times)].sort((a, b) => (sortable(a) < sortable(b) ? -1 : 1));
-  const edges = inOrder(versions.flatMap((v) => (v.valid_to ? [v.valid_from, v.valid_to] : v.valid_from)));
-  const times = inOrder([...edges, ...changes.map((c) => c.effective_at)]);
+/** @param {import("./scales.js").Scale} scale @param {{from: string, to: string | null}} span */
+const place = (scale, { from, to }) => ({ left: percent(scale.x(from)), width: percent(scale.x(to) - scale.x(from)) });
+
+/** @param {Visit} visit @param {Story} story @param {import("./scales.js").Scale} scale @param {Column} column @param {boolean} isReceived */
+function columnLane({ dimension, query }, story, scale, column, isReceived) {
+  const shown = (/** @type {Version} */ version) => JSON.stringify(version.values[column.name]);
+  const live = (isReceived ? story.received : story.versions).filter((version) => !version.deleted);
+  const instead = shownInstead(dimension, column);
+  const isChosen = query.get("column") === column.name && (!instead || query.has("received") === isReceived);
+  /** @type {Map<string, number>} A value that comes back has its colour again. */
+  const hues = new Map();
+  const all = spans(live, shown);
+  const marks = all.map((span, i) => {
+    const value = span.version.values[column.name];
+    if (value !== null && !hues.has(shown(span.version))) hues.set(shown(span.version), hues.size % 6);
+    const hue = value === null ? "void" : instead && !isReceived ? "overwritten" : `hue-${hues.get(shown(span.version))}`;
+    const holdsTime = covers(span, query.get("as_of"));
+    const as_of = dimension.history !== false && (holdsTime ? query.get("as_of") : readable(span, story.horizon));
+    const isCut = (story.start && i === 0) || (story.end && i === all.length - 1);
+    const attributes = {
+      class: `span ${hue} ${span.to ? "" : "open"}`,
+      style: place(scale, span),
+      ...amending({ column: column.name, received: isReceived, as_of }),
+      title: `${text(column, value).slice(0, 300)}\n${isCut ? "at least " : ""}${range(span)}`,
+      "aria-current": isChosen && holdsTime && "true",
+    };
+    const label = show(column, value);
+    label.removeAttribute("title");
+    return h("a", attributes, label);
+  });
+  const name = h("bdi", { title: column.name }, column.name);
+  if (isReceived) return lane(name, "as received", marks, "received");
+  const type = (column.addedFor ?? column).scd ?? 2;
+  return lane(name, instead ? h("span", { class: "overwritten", title: `Type ${type}` }, instead) : type !== 2 && `type ${type}`, marks);
+}
+
+/** A correction is a bar over its span, and any other change a mark. @param {import("./scales.js").Scale} scale @param {import("./changes.js").Marked} change */
+function changeMark(scale, { op, time, until, effective_at, recorded_at, late, scheduled, reverted }) {
+  const notes = [reverted && "reverted", late && "late", scheduled && "scheduled"].filter(Boolean);
+  const dated = until ? range({ from: time, to: until }) : `at ${exact(time)}`;
+  const title = `${[...notes, op].join(" ")} ${dated}${recorded_at ? `\nrecorded ${exact(recorded_at)}` : ""}`;
+  if (until) return h("span", { class: `correction ${notes.join(" ")}`, style: place(scale, { from: time, to: until }), title });
+  return h("span", { class: `mark ${op} ${notes.join(" ")}`, style: { left: percent(scale.x(effective_at)) }, title });
+}
+
+/** @param {Visit} visit @param {Story} story */
+export function timeline(visit, story) {
+  const { dimension, query } = visit;
+  const { versions, changes, start, end } = story;
+  const isInView = (/** @type {string} */ time) =>
+    (!start || sortable(time) >= sortable(start)) && (!end || sortable(time) <= sortable(end));
+  const edges = inOrder([...versions, ...story.received].flatMap((v) => [v.valid_from, v.valid_to ?? []].flat())).filter(isInView);
+  const times = inOrder([...edges, ...changes.flatMap((c) => [c.effective_at, c.until ?? []].flat())]).filter(isInView);
   // A change that was reverted or did nothing may come before the first version.
-  const scale = query.get("scale") === "even" ? evenScale(inOrder([...times.slice(0, 1), ...edges]), !isCut) : trueScale(times, !isCut);
-  /** @param {{from: string, to: string | null}} span */
-  const place = ({ from, to }) => ({ left: percent(scale.x(from)), width: percent(scale.x(to) - scale.x(from)) });
+  const scale = query.get("scale") === "even" ? evenScale(inOrder([...times.slice(0, 1), ...edges]), !end) : trueScale(times, !end);
   const live = versions.filter((version) => !version.deleted);
 
-  const columns = fields(dimension).slice(dimension.key.length);
-  const lanes = columns.map((column, c) => {
-    const shown = (/** @type {Version} */ version) => JSON.stringify(version.values[column.name]);
-    /** @type {Map<string, number>} A value that comes back has its colour again. */
-    const hues = new Map();
-    const marks = spans(live, shown).map((span, i) => {
-      const value = span.version.values[column.name];
-      if (value !== null && !hues.has(shown(span.version))) hues.set(shown(span.version), hues.size % 6);
-      const attributes = {
-        id: `span-${c}-${i}`,
-        class: `span ${value === null ? "void" : `hue-${hues.get(shown(span.version))}`} ${span.to ? "" : "open"}`,
-        style: place(span),
-        href: amended({ column: column.name, as_of: dimension.history === false ? null : readable(span, horizon) }),
-        title: `${text(column, value).slice(0, 300)}\n${range(span)}`,
-        "aria-current": query.get("column") === column.name && covers(span, query.get("as_of")) && "true",
-      };
-      const label = show(column, value);
-      label.removeAttribute("title");
-      return h("a", attributes, label);
-    });
-    return lane(h("bdi", { title: column.name }, column.name), column.scd !== undefined && column.scd !== 2 && `type ${column.scd}`, marks);
-  });
-
+  const lanes = fields(dimension)
+    .slice(dimension.key.length)
+    .map((column) => [
+      shownInstead(dimension, column) && !column.addedFor && columnLane(visit, story, scale, column, true),
+      columnLane(visit, story, scale, column, false),
+    ]);
   const numbered = live.map((v) => {
     const span = { from: v.valid_from, to: v.valid_to };
+    const isAhead = versions.some((other) => other.current && sortable(other.valid_from) < sortable(v.valid_from)) || v.current === false;
     return h(
       "span",
-      { class: `span version ${span.to ? "" : "open"}`, style: place(span), title: `Version ${v.version_id}\n${range(span)}` },
-      h("span", {}, versions.indexOf(v) + 1, v.current !== undefined && (v.current ? " (current)" : " (scheduled)")),
+      { class: `span version ${span.to ? "" : "open"}`, style: place(scale, span), title: `Version ${v.version_id}\n${range(span)}` },
+      h("span", {}, versions.indexOf(v) + 1, v.current ? " (current)" : isAhead && " (scheduled)"),
     );
   });
-  const arrivals = changes.map(({ op, time, until, effective_at, recorded_at, late, reverted }) => {
-    const notes = [reverted && "reverted", late && "late"].filter(Boolean);
-    const dated = until ? range({ from: time, to: until }) : `at ${exact(time)}`;
-    const title = `${[...notes, op].join(" ")} ${dated}${recorded_at ? `\nrecorded ${exact(recorded_at)}` : ""}`;
-    return h("span", { class: `mark ${op} ${notes.join(" ")}`, style: { left: percent(scale.x(effective_at)) }, title });
-  });
+  /** @param {string} label @param {number} at */
+  const cursor = (label, at) =>
+    Number.isFinite(at) &&
+    isInView(fromMillis(at)) &&
+    h("span", { class: "cursor", style: { left: percent(scale.x(fromMillis(at))) } }, label);
   const behind = [
     scale.ticks.map(({ x }) => h("span", { class: "rule", style: { left: percent(x) } })),
-    gaps(live, isCut).map((gap) => h("span", { class: "gap", style: place(gap), title: `No row: ${range(gap)}` })),
+    gaps(live, end !== null).map((gap) => h("span", { class: "gap", style: place(scale, gap), title: `No row: ${range(gap)}` })),
+    changes.some((change) => change.scheduled) && cursor("now", Date.parse(query.get("known_at") ?? "") || now()),
+    cursor("as of", Date.parse(query.get("as_of") ?? "")),
   ];
   const axis = scale.ticks.map(({ x, label }) => h("span", { class: "tick", style: { left: percent(x) } }, label));
+  const arrivals = changes.map((change) => changeMark(scale, change));
   const all = [
     lane("", null, behind, "backdrop"),
     lane("", null, axis, "axis"),
@@ -163,6 +167,8 @@ export function legend() {
     item("mark", "change"),
     item("mark late", "late change"),
     item("mark delete", "delete"),
+    item("mark scheduled", "scheduled"),
+    item("correction", "correction"),
     item("mark reverted", "reverted"),
     item("gap", "no row"),
   ];

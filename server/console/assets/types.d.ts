@@ -12,7 +12,7 @@ interface JSON {
 }
 
 type Values = Record<string, unknown>;
-type Query = Record<string, string | number | string[] | null | undefined>;
+type Query = Record<string, string | number | boolean | string[] | null | undefined>;
 type Child = Node | string | number | false | null | undefined | Child[];
 
 interface Column {
@@ -22,6 +22,8 @@ interface Column {
   nulls?: string;
   required?: boolean;
   description?: string;
+  /** For a previous_ or current_ column: the column that it belongs to. */
+  addedFor?: Column;
 }
 
 interface Definition {
@@ -65,14 +67,14 @@ interface Version {
   current?: boolean;
 }
 
-interface Source {
+interface Arrival {
   time: string | null;
   batch: string;
   tag: string;
   recorded_at: string | null;
 }
 
-interface Change extends Source {
+interface Change extends Arrival {
   op: string;
   time: string;
   effective_at: string;
@@ -83,13 +85,15 @@ interface Change extends Source {
   reverted: boolean;
 }
 
-interface Origin extends Source {
+interface Origin extends Arrival {
   column: string;
   value: unknown;
   op?: string;
   until?: string;
   sequence: unknown;
-  first_set: Source | null;
+  first_set: Arrival | null;
+  valid_from: string;
+  valid_to: string | null;
 }
 
 interface Batch {
@@ -139,6 +143,8 @@ interface Replication extends Lags {
   error: string;
   retry_at: string | null;
   advice: string;
+  total_syncs: number;
+  total_failures: number;
   refreshes: Refresh[];
   hours: (Lags & { start: string })[];
 }
@@ -148,6 +154,7 @@ interface DerivedRefresh extends Omit<Refresh, "lag_seconds" | "written"> {
 }
 
 interface Derived {
+  dimension: string;
   state: string;
   target_lag_seconds?: number;
   lag_seconds: number;
@@ -160,18 +167,58 @@ interface Derived {
   refreshes: DerivedRefresh[];
 }
 
-interface Source {
+interface SourceStatus {
+  dimension: string;
   kind: string;
   name: string;
   state: string;
   lag?: number;
   lag_seconds?: number;
-  last_run?: { started_at: string };
+  held_log_bytes?: number;
+  last_run?: { started_at: string; rows: number; error: string };
+  next_run_at?: string;
+  dead_letter_topic: string;
+  dead_letter_dimension: string;
   advice: string;
   applied: number;
   dead_letters: number;
   last_dead_letter: string;
   error: string;
+}
+
+interface Backup {
+  target: string;
+  state: string;
+  lag_seconds: number;
+  target_lag_seconds: number;
+  base_at: string | null;
+  writing_base: boolean;
+  shipped_bytes: number;
+  error: string;
+  advice: string;
+}
+
+interface Status {
+  statuses: Replication[];
+  sources: SourceStatus[];
+  scheduled: { waiting: number; next_due: string }[];
+  derived: Derived[];
+  freshness: { dimension: string; last_batch_at: string | null; latest_batch: string }[];
+  backup?: Backup;
+}
+
+interface Statement {
+  sql: string;
+  params?: string[];
+  as_of?: string;
+  known_at?: string;
+  max_rows?: number;
+}
+
+interface Result {
+  columns: Column[];
+  rows: unknown[][];
+  truncated: boolean;
 }
 
 interface Paged {
@@ -187,12 +234,19 @@ interface Answers {
   batches: Paged & { batches: Batch[] };
   diff: Paged & { added: Difference[]; changed: Difference[]; removed: Difference[] };
   explain: { columns: Origin[]; version_id: string; valid_from: string; valid_to: string | null };
-  status: { statuses: Replication[]; sources: Source[]; scheduled: { waiting: number; next_due: string }[]; derived: Derived[] };
+  affected: Paged & { differences: (Difference & { from: string; to: string | null })[] };
 }
 
 /** What a view is asked to show. The signal ends when another has taken its place. */
-interface Visit {
-  dimension: Definition;
+interface Page {
   query: URLSearchParams;
   signal: AbortSignal;
+  cache: import("./cache.js").Cache;
+  redraw: () => void;
+}
+
+/** A page about one dimension. The version is another whenever its definition or its rows may be. */
+interface Visit extends Page {
+  dimension: Definition;
+  version: string;
 }

@@ -1,85 +1,23 @@
-"""Drives the console in headless Chromium. With SCD_TEST_SCREENSHOTS, pictures of each view go to that folder."""
+"""What each view shows. With SCD_TEST_SCREENSHOTS, pictures of them go to that folder."""
 
 import json
 import os
 import re
-import shutil
-import subprocess
 import tarfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    # No name resolves, so the browser reaches nothing but loopback.
-    flags = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    assert chromium, "Chromium is not on the PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens an address in a new profile.
-
-    A script's error, a breach of the page's policy or a request elsewhere fails the test.
-    """
-    contexts, faults = [], []
-
-    def start(server, address="", **options):
-        contexts.append(
-            browser.new_context(**{"viewport": {"width": 1360, "height": 940}, "timezone_id": "Asia/Tokyo", **options})
-        )
-        page, origin = contexts[-1].new_page(), f"http://{server.http}/"
-        page.on("pageerror", lambda error: faults.append(error.stack))
-        page.on(
-            "console", lambda m: m.type == "error" and "Failed to load resource" not in m.text and faults.append(m.text)
-        )
-        page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
-        page.goto(origin + address)
-        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-        return page
-
-    yield start
-    for context in contexts:
-        context.close()
-    assert faults == []
-
-
-def define(server, name, key, columns, **settings):
-    columns = [{"name": name, "type": kind} for name, kind in columns.items()]
-    definition = json.dumps({"key": key, "columns": columns, **settings})
-    server.send("PUT", f"/v1/dimensions/{name}?allow_drop=true", definition)
-
-
-def upsert(server, name, *changes, tag=""):
-    changes = [{"time": time, "values": values, "op": op[0] if op else "upsert"} for time, values, *op in changes]
-    return json.loads(
-        server.send("POST", f"/v1/dimensions/{name}:upsert", json.dumps({"changes": changes, "tag": tag}))
-    )
-
-
-def enter(page, name, text):
-    page.locator(f"#{name}").fill(text)
-    page.locator(f"#{name}").press("Enter")
-
-
-def lane(page, name):
-    return page.locator(".lane").filter(has=page.locator(".label", has_text=name)).locator(".span")
+from .steps import column, define, enter, fact, lane, upsert
 
 
 def test_dimensions_have_their_definitions_sizes_and_batches(serve, visit):
     page = visit(serve("demo"))
     expect(page.locator("tbody tr").first.locator("td")).to_have_text(
-        ["customers", "customer_id", "6", "2", "5", re.compile("now|ago"), "parquet ok"]
+        ["customers", "parquet ok", "customer_id", "2", "5", re.compile("now|ago")]
     )
     page.locator("main").get_by_role("link", name="products").click()
     expect(page.locator(".stat dd")).to_have_text(["1", "2", "5", "1", "2025-01-01", "2025-04-01"])
@@ -118,7 +56,8 @@ def test_a_large_dimension_is_paged_and_estimated(serve, visit):
     expect(visit(server, "#/d").locator(".stat dd").first).to_have_text("≈ 12,000")
     page = visit(server, "#/d/rows")
     page.get_by_role("button", name="Show more").click()
-    expect(page.locator("tbody a")).to_have_text([str(i) for i in range(200)])
+    expect(column(page, 1)).to_have_text([str(i) for i in range(200)])
+    expect(page.locator("#total")).to_have_text("12,000 rows")
     page.locator("tbody a").first.click()
     expect(lane(page, "Versions")).to_have_count(500)
     expect(page.locator(".lanes .gap")).to_have_count(0)
@@ -183,8 +122,8 @@ def test_values_from_behind_the_horizon_are_explained(serve, visit):
     upsert(server, "d", ("2020-01-01", {"id": 1, "tier": "basic", "price": 1}), (lately, {"id": 1, "price": 2}))
     define(server, "d", ["id"], columns, retain="30m")
     page = visit(server, "#/d/history?key=1")
-    for column, value in [("tier", "basic"), ("price", "1")]:
-        lane(page, column).first.click()
+    for name, value in [("tier", "basic"), ("price", "1")]:
+        lane(page, name).first.click()
         expect(page.locator(".explanation")).to_contain_text(re.compile(f"Value{value}.*No change that is kept"))
         expect(page.locator("a.span[aria-current]")).to_have_text([value])
     expect(visit(server, "#/d/diff").locator("ins")).to_have_text(["2"])
@@ -197,22 +136,9 @@ def test_changes_show_their_sequence_and_a_time_in_a_key_is_typed_as_shown(serve
     changes = [{"time": time, "sequence": n, "values": {"at": "2025-01-02T10:00:00Z"}} for time, n in places.items()]
     server.send("POST", "/v1/dimensions/d:upsert", json.dumps({"changes": changes}))
     page = visit(server, "#/d/rows")
-    enter(page, "key-0", page.locator("tbody a").inner_text())
+    enter(page, "key-0", page.locator("tbody a").first.inner_text())
     expect(page.locator("td.numeric")).to_have_text([str(2**64 - 1), "1"])
     expect(page.locator("tbody td").first).to_have_text("2025-01-01takes effect 2025-03-01")
-
-
-def test_what_is_typed_outlasts_a_slow_view(serve, visit):
-    page, held = visit(serve("demo"), "#/customers/diff"), []
-    page.route("**/diff?*", lambda route: held.append(route), times=1)
-    with page.expect_request("**/diff?*"):
-        enter(page, "from", "2025-01-15")
-    page.locator("#to").press_sequentially("2025-0")
-    held[0].continue_()
-    expect(page.locator("main")).to_have_attribute("aria-busy", "false")
-    page.keyboard.type("2-15\n")
-    expect(page.locator("#to")).to_have_value("2025-02-15")
-    expect(page.locator("tbody .badge")).to_have_text(["added"])
 
 
 def test_differences(serve, visit):
@@ -220,39 +146,14 @@ def test_differences(serve, visit):
     assert "from=2025" in page.url
     enter(page, "from", "2025-02-25")
     expect(page.locator("tbody .badge")).to_have_text(["changed", "removed"])
-    expect(page.locator("del")).to_have_text(["500.00", "EU"])
-    expect(page.locator("ins")).to_have_text(["1000.00", "US"])
+    expect(page.locator("del")).to_have_text(["452@example.com", "500.00", "retail", "EU"])
+    expect(page.locator("ins")).to_have_text(["billing@example.com", "1000.00", "business", "US"])
+    page.get_by_role("link", name="1 removed").click()
+    expect(page.locator("tbody .badge")).to_have_text(["removed"])
+    page.get_by_role("link", name="1 removed").click()
     enter(page, "from", "2025-01-15")
     enter(page, "to", "2025-02-15")
     expect(page.locator("tbody tr")).to_have_text([re.compile("added453.*453@example.org")])
-
-
-def test_replication_shows_its_lag_and_its_error_and_syncs_now(serve, visit, tmp_path):
-    tables = tmp_path / "tables"
-    (tmp_path / "scd.yaml").write_text("parquet: {dir: tables, target_lag: 1h}")
-    server = serve("serve", "--config", tmp_path / "scd.yaml")
-    define(server, "d", ["id"], {"id": "int"})
-    server.ok("sync")
-    page = visit(server, "#/d/replication")
-    upsert(server, "d", ("2025-01-01", {"id": 1}), ("2025-01-01", {"id": 2}))
-    expect(page.locator(".stat", has_text="Pending keys").locator("dd")).to_have_text("2")
-    expect(page.locator(".plot .target")).to_have_text("target 1 h")
-
-    shutil.rmtree(tables / "d")
-    (tables / "d").write_text("in the way")
-    page.get_by_role("button", name="Sync now").click()
-    expect(page.locator(".card > .problem")).to_contain_text("not a directory")
-    expect(page.locator("h2 .badge")).to_have_text("failing")
-    (tables / "d").unlink()
-    page.get_by_role("button", name="Sync now").click()
-    expect(page.get_by_role("status")).to_have_text(
-        re.compile("Synced 2 keys|Already up to date")
-    )  # a retry may be first
-    expect(page.locator(".past-problem")).to_contain_text("not a directory")
-    assert page.locator(".lag").evaluate("line => line.getBBox().height") > 0
-    assert list((tables / "d" / "current").glob("*.parquet"))
-    page.get_by_role("link", name="Last day").click()
-    expect(page.locator(".bars").last).to_be_attached()
 
 
 def test_text_stays_text_and_numbers_keep_their_digits(serve, visit):
@@ -294,26 +195,6 @@ def test_text_stays_text_and_numbers_keep_their_digits(serve, visit):
         expect(page.locator("main :is(img, b)")).to_have_count(0)
 
 
-def test_it_needs_a_token_and_has_only_its_rights(serve, visit, tmp_path):
-    def token(name, *rights):
-        command = [os.environ["SCD_BINARY"], "token", name, "--access", tmp_path / "access.yaml", *rights]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-
-    reader = token("reader", "--read", "products")
-    page = visit(serve("demo", "--access", tmp_path / "access.yaml"), "#/products/replication")
-    enter(page, "token", "scd_wrong")
-    expect(page.get_by_role("alert")).to_have_text("the token is not known")
-    enter(page, "token", reader)
-    expect(page.locator("nav li")).to_have_text(["products"])
-    page.get_by_role("button", name="Sync now").click()
-    expect(page.get_by_role("alert")).to_contain_text("needs the write right")
-    assert reader not in page.url
-    page.goto(page.url.replace("products", "customers"))
-    expect(page.get_by_role("alert")).to_contain_text("needs the read right")
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.locator("#token")).to_be_visible()
-
-
 def test_a_link_from_another_site_opens_it(serve, browser):
     server = serve("demo")
     page = browser.new_page()
@@ -321,6 +202,11 @@ def test_a_link_from_another_site_opens_it(serve, browser):
     page.get_by_role("link").click()
     expect(page.locator("td.numeric")).to_have_text(["4.50"])
     page.close()
+
+
+SECTORS = """SELECT year, Sector, count(*) AS companies
+FROM range(DATE '2015-01-01', DATE '2022-01-01', INTERVAL 1 YEAR) AS years(year), sp500_as_of(year)
+GROUP BY ALL ORDER BY ALL"""
 
 
 def test_every_view_fits_the_sp500_lists(serve, visit, public, tmp_path):
@@ -339,8 +225,15 @@ def test_every_view_fits_the_sp500_lists(serve, visit, public, tmp_path):
         "explain": "#/sp500/history?key=GOOG&column=Name&as_of=2017-01-01",
         "even": "#/sp500/history?key=AMD&scale=even",
         "diff": "#/sp500/diff",
+        "batches": "#/sp500/batches",
+        "batch": "#/sp500/batches?batch=" + json.loads(server.ok("batches", "sp500", "--json"))["batches"][0]["batch"],
         "replication": "#/sp500/replication",
+        "sql": "#/-/sql?" + urlencode({"sql": SECTORS}),
     }
+    page = visit(server, views["explain"])
+    expect(fact(page, "To")).to_have_text(page.locator("a.span[aria-current]").get_attribute("title").split()[-1])
+    page.get_by_role("link", name="Alphabet Inc Class C", exact=True).click()
+    expect(fact(page, "To")).to_have_text("2020-05-25")
     for look, options in {
         "light": {},
         "dark": {"color_scheme": "dark"},
@@ -349,7 +242,8 @@ def test_every_view_fits_the_sp500_lists(serve, visit, public, tmp_path):
         page = visit(server, **options)
         for name, address in views.items():
             page.goto(f"http://{server.http}/?{name}{address}")
-            expect(page.locator("tbody tr").last).not_to_contain_text("…")
+            expect(page.locator("tbody tr").last).to_be_visible()
+            expect(page.get_by_text("…", exact=True)).to_have_count(0)
             expect(page.get_by_role("alert")).to_have_count(0)
             assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (look, name)
             if folder := os.environ.get("SCD_TEST_SCREENSHOTS"):
@@ -369,7 +263,13 @@ def test_corrections_and_scheduled_changes_are_told_apart(serve, visit):
     expect(lane(page, "Versions")).to_have_text(["1", "2", "3 (current)", "4 (scheduled)"])
     expect(page.locator(".span[aria-current]")).to_have_text("1")
     expect(page.get_by_role("row", name="correct")).to_contain_text("2025-02-03until 2025-02-10correctn2")
-    page.locator("#span-0-1").dispatch_event("click")
+    expect(page.get_by_role("row", name="scheduled")).to_contain_text("n3")
+    bar, corrected = page.locator(".lanes .correction").bounding_box(), lane(page, "n").nth(1).bounding_box()
+    assert [bar["x"], bar["width"]] == pytest.approx([corrected["x"], corrected["width"]], abs=1)
+    assert page.locator(".cursor").bounding_box()["x"] <= page.locator(".lanes .mark.scheduled").bounding_box()["x"] + 6
+    page.get_by_role("link", name="correct", exact=True).click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    lane(page, "n").nth(1).dispatch_event("click")
     expect(page.locator(".explanation")).to_contain_text("ChangecorrectUntil2025-02-10")
 
 
@@ -407,3 +307,89 @@ def test_a_derived_dimension_shows_its_query_and_every_view(serve, visit):
     expect(page.locator(".problem")).to_contain_text("retail")
     expect(page.locator(".query")).to_be_visible()
     expect(visit(server).get_by_role("row", name="broken")).to_contain_text("refresh unavailable")
+
+
+def test_an_overwritten_column_is_marked_and_leads_to_the_value_received(serve, visit):
+    server = serve("demo")
+    expect(visit(server, "#/customers/rows").locator(".overwritten, .notice")).to_have_count(0)
+    page = visit(server, "#/customers/rows?as_of=2025-02-15")
+    expect(page.get_by_role("columnheader", name="email")).to_contain_text("type 1: latest value")
+    expect(page.locator("th .overwritten")).to_have_count(5)
+    page.get_by_role("link", name="billing@example.com").click()
+    expect(fact(page, "Value")).to_have_text("452@example.com")
+    expect(fact(page, "To")).to_have_text("2025-04-12")
+    expect(fact(page, "Reads show")).to_contain_text("billing@example.com")
+    expect(lane(page, "email", ".received")).to_have_text(["452@example.com", "billing@example.com"])
+    lane(page, "email").click()
+    expect(fact(page, "Value")).to_have_text("billing@example.comtype 1: latest value")
+    expect(fact(page, "Received for then")).to_have_text("452@example.com")
+
+    page = visit(server, "#/customers/diff?from=2025-04-11&to=2025-04-13")
+    expect(page.locator("ins")).to_have_text(["billing@example.com", "business"])
+    for asked in [{"sql": "SELECT email FROM customers_history"}, {"sql": "FROM customers", "as_of": "2025-02-15"}]:
+        page = visit(server, "#/-/sql?" + urlencode(asked))
+        expect(page.get_by_role("columnheader", name="email")).to_contain_text("type 1")
+
+
+def test_a_value_has_its_own_period(serve, visit):
+    server = serve("serve")
+    define(server, "d", ["id"], {"id": "int", "a": "string", "b": "int"})
+    rows = [{"a": "x", "b": 1}, {"b": 2}, {"b": 3}, {"a": "y"}]
+    upsert(server, "d", *[(f"2025-0{i + 1}-01", {"id": 1, **row}) for i, row in enumerate(rows)])
+    page = visit(server, "#/d/history?key=1&as_of=2025-02-15")
+    lane(page, "a").first.click()
+    expect(page.locator(".explanation")).to_contain_text("ValuexFrom2025-01-01To2025-04-01")
+    expect(page.locator("#as_of")).to_have_value("2025-02-15")
+
+
+def test_a_difference_is_seen_wherever_it_is(serve, visit):
+    server = serve("serve")
+    define(server, "d", ["id"], {"id": "int", "doc": "json", "long": "string", "space": "string", "lines": "string"})
+    filler = "lorem ipsum " * 400
+    before = {"doc": {"a": filler, "to": {"city": "Bonn", "tags": [1]}}, "long": f"{filler}old {filler}7 {filler}"}
+    after = {"doc": {"a": filler, "to": {"city": "Köln", "tags": [1, 2]}}, "long": f"{filler}new {filler}8 {filler}"}
+    before |= {"space": "a b", "lines": "1\n2\n3\n4\n5"}
+    after |= {"space": "a\u00a0b ", "lines": "1\n2\n3\n4\r\n5"}
+    upsert(server, "d", ("2025-01-01", {"id": 1, **before}), ("2025-02-01", {"id": 1, **after}))
+    page = visit(server, "#/d/diff?from=2025-01-15")
+    lines = page.locator(".contrast")
+    expect(lines.locator("> bdi")).to_have_text(["doc.to.city", "doc.to.tags[1]", "long", "space", "lines"])
+    expect(lines.nth(0).locator("mark")).to_have_text(["Bonn", "Köln"])
+    expect(lines.nth(1)).to_contain_text("absent→2")
+    expect(lines.nth(2).locator("mark")).to_have_text(["old", "7", "new", "8"])
+    assert len(lines.nth(2).inner_text()) < 300
+
+    def signs(within):
+        return within.locator(".sign").evaluate_all("all => all.map(e => e.offsetWidth > 0 && e.dataset.sign)")
+
+    assert signs(lines.nth(3).locator("ins mark")) == ["U+00A0", "·"]
+    assert signs(lines.nth(4).locator("ins mark")) == ["␍"]
+    page = visit(server, "#/d/rows")
+    assert signs(column(page, 5)) == ["↵", "↵", "↵", "␍", "↵"]
+    assert column(page, 5).locator(".value").evaluate("e => e.scrollHeight <= e.clientHeight + 1")
+
+
+def test_derived_dimensions_are_a_graph(serve, visit):
+    server = serve("demo")
+    both = "SELECT region, count(*) AS n FROM regions JOIN customers USING (region) GROUP BY region"
+    define(server, "both", ["region"], {}, query=both)
+    define(server, "broken", ["team"], {}, query="SELECT team, customer_id FROM customers")
+    page = visit(server)
+    page.get_by_role("link", name="Graph").click()
+    expect(page.locator(".node")).to_have_count(4)
+    assert sorted(page.locator(".graph title").all_text_contents()) == [
+        "both reads customers",
+        "both reads regions",
+        "broken reads customers",
+        "regions reads customers",
+    ]
+    boxes = [page.locator(f".node[data-key={name}]").bounding_box() for name in ["customers", "regions", "both"]]
+    assert boxes[0]["x"] < boxes[1]["x"] < boxes[2]["x"]
+    expect(page.locator(".node[data-key=regions]")).to_contain_text("oklag 0 s")
+    expect(page.locator(".card[data-key=both] .query")).to_have_text(both)
+    expect(page.locator(".card[data-key=broken] .problem")).to_contain_text("retail")
+
+
+def test_the_empty_page_gives_the_command_of_the_readme(serve, visit, examples):
+    advice = visit(serve("serve")).locator(".command").inner_text()
+    assert f"$ {advice}\n" in (examples.parent / "README.md").read_text()

@@ -1,0 +1,124 @@
+// A dimension's batches, and the rows that one batch or one tag has changed.
+
+import { get } from "./api.js";
+import { control, filterBadge, parameterBox, toolbar } from "./controls.js";
+import { differenceCard } from "./differences.js";
+import { h } from "./dom.js";
+import { overwrittenNotice } from "./overwritten.js";
+import { attempt, card, code, command, empty, facts, when } from "./parts.js";
+import { amended, current, link } from "./route.js";
+import { paged, table } from "./table.js";
+import { number } from "./values.js";
+
+const revertible = ["upsert", "snapshot", "truncate"];
+const filterNames = ["batch", "tag", "kind", "caller", "reverted"];
+
+/** @param {Definition} dimension @param {string} batch */
+export const batchLink = ({ name }, batch) => batch && h("a", { href: link(name, "batches", { batch }) }, code(batch));
+
+/** Adds a filter in the Batches view, and leads there from any other. @param {Definition} dimension @param {Query} filter */
+const filtered = ({ name }, filter) =>
+  current().view === "batches" ? amended({ ...filter, batch: null, only: null }) : link(name, "batches", filter);
+
+/** @param {Definition} dimension @param {string} tag */
+export const tagLink = (dimension, tag) => tag && h("a", { href: filtered(dimension, { tag }) }, h("bdi", { class: "value" }, tag));
+
+/** @param {Definition} dimension @param {import("./table.js").Rows<Batch>} found */
+export function batchTable(dimension, found) {
+  /** @param {Query} filter @param {string} label */
+  const badge = (filter, label, tone = "") => h("a", { class: `badge ${tone}`, href: filtered(dimension, filter) }, label);
+  /** @type {import("./table.js").Heading<Batch>[]} */
+  const headings = [
+    { title: "Batch", cell: (b) => batchLink(dimension, b.batch) },
+    { title: "Recorded", cell: (b) => when(b.recorded_at) },
+    {
+      title: "Kind",
+      cell: (b) =>
+        h("span", { class: "row" }, badge({ kind: b.kind }, b.kind), b.reverted_by && badge({ reverted: true }, "reverted", "bad")),
+    },
+    { title: "Changes", numeric: true, cell: (b) => number(b.changes) },
+    { title: "Earliest change", cell: (b) => when(b.earliest) },
+    { title: "Tag", cell: (b) => tagLink(dimension, b.tag) },
+    {
+      title: "Caller",
+      cell: ({ caller }) => caller && h("a", { href: filtered(dimension, { caller }) }, h("bdi", { class: "value" }, caller)),
+    },
+    {
+      title: "",
+      cell: (b) => !dimension.query && h("a", { href: link(dimension.name, "rows", { known_at: b.recorded_at }) }, "Rows then"),
+    },
+  ];
+  return table(headings, found, (b) => ({ key: b.batch }));
+}
+
+/** @param {Visit} visit @param {Query} chosen is a batch or a tag */
+async function affected(visit, chosen) {
+  const found = await paged(
+    (page_token) => get(visit, "affected", { ...chosen, page_size: 200, page_token }),
+    (answer) => answer.differences,
+  );
+  const title = `Rows that this ${chosen.batch ? "batch" : "tag"} changed`;
+  if (found.rows.length === 0) return card(title, null, empty("It changed no row that is kept", "Its values may have been known already."));
+  return [
+    overwrittenNotice(visit.dimension, "This shows their values as received."),
+    differenceCard(visit, title, found, [
+      { title: "From", cell: (line) => when(line.from) },
+      { title: "To", cell: (line) => when(line.to, "open") },
+    ]),
+  ];
+}
+
+/** @param {Definition} dimension @param {Batch[]} listed @param {string | null} batch @param {string | null} tag */
+function undoing(dimension, listed, batch, tag) {
+  const only = batch ? listed[0] : undefined;
+  if (only?.reverted_by) return facts([["Reverted by", batchLink(dimension, only.reverted_by)]]);
+  if (only && !revertible.includes(only.kind)) return null;
+  const words = ["scd", "revert", dimension.name, ...(batch ? ["--batch", batch] : ["--tag", tag ?? ""])];
+  return facts([
+    [batch ? "To revert it" : "To revert the whole tag", command(...words)],
+    ["To try that first", command(...words, "--dry-run")],
+  ]);
+}
+
+/** @param {Visit} visit */
+async function listed(visit) {
+  const { dimension, query } = visit;
+  const filters = Object.fromEntries(filterNames.map((name) => [name, query.get(name)]));
+  const [batch, tag] = [query.get("batch"), query.get("tag")];
+  // Only one list on a page can have more pages. Where there are rows, it is theirs.
+  const showsRows = Boolean(batch || tag) && !query.has("list");
+  const found = await paged(
+    (page_token) => get(visit, "batches", { ...filters, page_size: showsRows ? 10 : 100, page_token }),
+    (answer) => answer.batches,
+    showsRows ? 1 : undefined,
+  );
+  const set = ["kind", "caller", "reverted"].map(
+    (name) => filters[name] && filterBadge(name, filters[name], `${name}: ${filters[name]} ×`, "accent"),
+  );
+  const all = showsRows && found.hasMore && h("a", { href: amended({ list: true }) }, "All its batches");
+  const back = query.has("list") && tag && h("a", { href: amended({ list: null }) }, "The rows that it changed");
+  const aside = h("span", { class: "row wide" }, set, all, back);
+  if (found.rows.length === 0) return card("Batches", aside, empty("The log has no such batch"));
+  return [
+    card(
+      "Batches",
+      aside,
+      batchTable(dimension, { rows: found.rows, hasMore: found.hasMore && !showsRows }),
+      (batch || tag) && undoing(dimension, found.rows, batch, tag),
+    ),
+    showsRows && (await attempt(() => affected(visit, batch ? { batch } : { tag }))),
+  ];
+}
+
+/** @param {Visit} visit */
+export const batches = async (visit) => [
+  toolbar(
+    control(
+      "batch",
+      "Batch",
+      parameterBox("batch", { placeholder: "any" }, (typed) => typed.trim()),
+    ),
+    control("tag", "Tag", parameterBox("tag", { placeholder: "any" })),
+  ),
+  await attempt(() => listed(visit)),
+];

@@ -1,0 +1,28 @@
+// A column of type 0, 1 or 3 shows the same value at times when it had received others. Every view of the past must say so.
+
+import { h } from "./dom.js";
+import { notice } from "./parts.js";
+
+/** Says what a column shows in place of the value of its time, if it does. @param {Definition} dimension @param {Column} column */
+export function shownInstead({ type1 }, { scd, addedFor }) {
+  if (addedFor) return addedFor.scd === 3 ? "value before the latest" : "latest value";
+  if (scd === 1 && type1 === "within_version") return "version's last value";
+  return scd === 0 ? "first value" : scd === 1 || scd === 3 ? "latest value" : undefined;
+}
+
+/** @param {Definition} dimension */
+export const overwrittenColumns = (dimension) => dimension.columns.filter((column) => shownInstead(dimension, column));
+
+/** @param {Definition} dimension @param {Column} column */
+export function overwrittenBadge(dimension, column) {
+  const instead = shownInstead(dimension, column);
+  const title = `This column shows its ${instead}, and not the value of that time.`;
+  return instead && h("span", { class: "badge warn overwritten", title }, `type ${(column.addedFor ?? column).scd}: ${instead}`);
+}
+
+/** @param {Definition} dimension @param {Child[]} consequence */
+export function overwrittenNotice(dimension, ...consequence) {
+  const named = overwrittenColumns(dimension).map(({ name, scd }) => `${name} (type ${scd})`);
+  const subject = `In ${dimension.name}, ${new Intl.ListFormat("en").format(named)} ${named.length > 1 ? "keep" : "keeps"}`;
+  return named.length > 0 && notice(`${subject} no versions. `, consequence);
+}
