@@ -3,29 +3,37 @@
 import { h } from "./dom.js";
 import { show, text, withSigns } from "./values.js";
 
-const [contextLength, longestPiece, mostPaths, mostComparisons] = [24, 200, 20, 1_000_000];
+const [contextLength, longestPiece, mostPaths, mostEdits] = [24, 200, 20, 200];
 
 /** @typedef {{same: string} | {before: string, after: string}} Piece */
 
-/** Returns the pairs of places at which two lists agree: their longest common subsequence. @param {string[]} a @param {string[]} b */
+/** @typedef {{start: number, end: number, diagonal: number, before?: Run}} Run Equal words, by their places in the first list. */
+
+/**
+ * Returns the pairs of places at which two lists agree, by Myers's algorithm. It returns none if they differ in too many.
+ * @param {string[]} a @param {string[]} b
+ */
 function commonPlaces(a, b) {
-  if (a.length * b.length > mostComparisons) return [];
-  const lengths = new Uint32Array((a.length + 1) * (b.length + 1));
-  const from = (/** @type {number} */ i, /** @type {number} */ j) => lengths[i * (b.length + 1) + j] ?? 0;
-  for (let i = a.length - 1; i >= 0; i--) {
-    for (let j = b.length - 1; j >= 0; j--) {
-      lengths[i * (b.length + 1) + j] = a[i] === b[j] ? from(i + 1, j + 1) + 1 : Math.max(from(i + 1, j), from(i, j + 1));
+  /** @type {Map<number, Run>} The furthest run on each diagonal, which is the place in a minus the place in b. */
+  const furthest = new Map();
+  for (let edits = 0; edits <= mostEdits; edits++) {
+    for (let diagonal = -edits; diagonal <= edits; diagonal += 2) {
+      const [deleting, inserting] = [furthest.get(diagonal - 1), furthest.get(diagonal + 1)];
+      const before = inserting && (!deleting || deleting.end < inserting.end) ? inserting : deleting;
+      const start = before ? before.end + Number(before === deleting) : 0;
+      let end = start;
+      while (end < a.length && a[end] === b[end - diagonal]) end++;
+      const run = { start, end, diagonal, before };
+      if (end >= a.length && end - diagonal >= b.length) return placesUpTo(run);
+      furthest.set(diagonal, run);
     }
   }
-  /** @type {[number, number][]} */
-  const places = [];
-  for (let i = 0, j = 0; i < a.length && j < b.length; ) {
-    if (a[i] === b[j]) places.push([i++, j++]);
-    else if (from(i + 1, j) >= from(i, j + 1)) i++;
-    else j++;
-  }
-  return places;
+  return [];
 }
+
+/** @param {Run} run @returns {number[][]} */
+const placesUpTo = ({ start, end, diagonal, before }) =>
+  (before ? placesUpTo(before) : []).concat(Array.from({ length: end - start }, (_, i) => [start + i, start + i - diagonal]));
 
 /** @param {string} before @param {string} after @returns {Piece[]} */
 function pieces(before, after) {

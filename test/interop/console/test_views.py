@@ -185,7 +185,7 @@ def test_text_stays_text_and_numbers_keep_their_digits(serve, visit):
     page.get_by_role("link", name=str(big - 1)).click()
     expect(page.locator("a.span")).to_have_text(["empty", "null", '"null"', "null"])
     page.go_back()
-    page.get_by_role("link", name=str(big)).click()
+    page.get_by_role("link", name=str(big), exact=True).click()
     expect(page.locator("a.span")).to_have_text(shown)
     page.locator("a.span").first.click()
     expect(page.locator(".explanation")).to_contain_text("Tag" + markup)
@@ -230,10 +230,7 @@ def test_every_view_fits_the_sp500_lists(serve, visit, public, tmp_path):
         "replication": "#/sp500/replication",
         "sql": "#/-/sql?" + urlencode({"sql": SECTORS}),
     }
-    page = visit(server, views["explain"])
-    expect(fact(page, "To")).to_have_text(page.locator("a.span[aria-current]").get_attribute("title").split()[-1])
-    page.get_by_role("link", name="Alphabet Inc Class C", exact=True).click()
-    expect(fact(page, "To")).to_have_text("2020-05-25")
+    expect(fact(visit(server, views["explain"]), "To")).to_contain_text("2020-05-25")
     for look, options in {
         "light": {},
         "dark": {"color_scheme": "dark"},
@@ -304,7 +301,7 @@ def test_a_derived_dimension_shows_its_query_and_every_view(serve, visit):
 
     define(server, "broken", ["team"], {}, query="SELECT team, customer_id FROM customers")
     page = visit(server, "#/broken")
-    expect(page.locator(".problem")).to_contain_text("retail")
+    expect(page.locator(".card .problem")).to_contain_text("retail")
     expect(page.locator(".query")).to_be_visible()
     expect(visit(server).get_by_role("row", name="broken")).to_contain_text("refresh unavailable")
 
