@@ -1,7 +1,7 @@
 // The rows as of a time, as known at another. A plain list comes from the store; a search, a filter or an order needs SQL.
 
 import { count, get, isRefusal, runQuery } from "./api.js";
-import { control, extent, keyControl, knownControl, parameterBox, pastControl, toolbar } from "./controls.js";
+import { extent, keyControl, knownControl, parameterBox, pastControl, toolbar } from "./controls.js";
 import { h } from "./dom.js";
 import { downloadButton } from "./download.js";
 import { filterHelp, filterName, rowColumns, rowStatements } from "./filters.js";
@@ -91,10 +91,11 @@ async function rowCard(visit) {
     : query.get("as_of") || query.get("known_at")
       ? "There were no rows then"
       : "There are no current rows";
+  const search = parameterBox("search", { placeholder: "Search all columns", "aria-label": "Search" });
   const file = [dimension.name, query.get("as_of")].filter(Boolean).join("-");
   return card(
     h("span", { id: "total" }, isRefused ? "Rows" : await total(visit, found)),
-    !isRefused && downloadButton(visit, file, statement()),
+    h("span", { class: "row wide" }, search, !isRefused && downloadButton(visit, file, statement())),
     isRefused && problem(found),
     table(headings(visit), isRefused ? { rows: [] } : found, (values) => ({ key: JSON.stringify(keyOf(dimension, values)) })),
     !isRefused && found.rows.length === 0 && empty(none),
@@ -110,7 +111,6 @@ export async function rows(visit) {
     toolbar(
       dimension.history !== false && pastControl(visit, "as_of", "As of", range),
       known,
-      control("search", "Search", parameterBox("search", { placeholder: "in any column" })),
       keyControl(visit, (key) => atSameTime(dimension, "history", { key })),
     ),
     query.get("as_of") && overwrittenNotice(dimension, "A marked value may not be that of this time. Click it to see the value received."),
