@@ -26,6 +26,7 @@ import (
 var (
 	binary      = flag.String("scd", "", "the scd binary")
 	postgresBin = flag.String("postgres", "", "the folder with PostgreSQL's programs")
+	python      = flag.String("python", "", "a Python that has pandas, Polars and pyarrow; by default one is installed")
 	work        = flag.String("work", "", "an empty folder for the data")
 	asJSON      = flag.Bool("json", false, "print one JSON object instead of a table")
 	rounds      = flag.Int("rounds", 3, "how many times each side runs the workloads against PostgreSQL")
@@ -47,7 +48,7 @@ func parts() []part {
 		{"peers", uniform}, {"skewed", skewed}, {"latency", latency}, {"bulk", bulk}, {"calls", calls}, {"deep", deep},
 		{"files", files}, {"overload", overload}, {"busy", busy}, {"snapshot", snapshots}, {"erasure", erasures},
 		{"large", large}, {"mongodb", mongodb}, {"sql", sqlQueries}, {"sql_large", sqlLarge}, {"derived", derived},
-		{"iceberg", icebergTables}, {"sources", sources}, {"backup", backups},
+		{"iceberg", icebergTables}, {"sources", sources}, {"backup", backups}, {"python", dataFrames},
 	}
 }
 
