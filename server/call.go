@@ -168,11 +168,14 @@ func (c *call) RecvMsg(request any) (err error) {
 func (c *call) receive(request proto.Message) error {
 	descriptor := request.ProtoReflect().Descriptor()
 	dimensionOf := func(data []byte) string { return cmp.Or(admission.DimensionIn(descriptor, data), c.dimension) }
-	data, err := c.readMessage(dimensionOf)
+	arrival := c.server.admission.Budget(c.writes()).Arrive()
+	defer arrival.End()
+	data, err := c.readMessage(&arrival, dimensionOf)
 	if err != nil {
 		return err
 	}
 	weight, err := admission.WeighMessage(descriptor, data)
+	arrival.End()
 	if err == nil && weight >= admission.LightWeight {
 		err = c.ticket.Reserve(c.ctx, dimensionOf(data), weight, len(data))
 	}

@@ -90,9 +90,10 @@ type Server struct {
 
 // New returns a Server for an engine, its replicator and its deriver.
 func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options) (s *Server, err error) {
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, 2<<30)
 	s = &Server{
 		log: cmp.Or(o.Log, slog.New(slog.DiscardHandler)), engine: e, methods: map[string]*method{},
-		admission: admission.New(cmp.Or(o.limits, admission.DefaultLimits), cmp.Or(o.MemoryBytes, 2<<30)),
+		admission: admission.New(cmp.Or(o.limits, admission.DefaultLimits), o.MemoryBytes),
 		health:    health.NewServer(), metrics: newCallMetrics(), queries: query.New(e, o.Query),
 	}
 	s.admission.Writes.MakeRoom = o.MakeRoom
@@ -114,7 +115,7 @@ func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options
 		s.tracer = o.Traces.Tracer("scd")
 	}
 	s.serving, s.endServing = context.WithCancel(context.Background())
-	s.grpc = grpc.NewServer(s.grpcOptions()...)
+	s.grpc = grpc.NewServer(s.grpcOptions(o.MemoryBytes)...)
 	services := registrar{s.grpc, s}
 	derived := derivedDimensions{engine: e, deriver: d}
 	scdv1.RegisterDimensionServiceServer(services, &dimensionService{
@@ -151,7 +152,7 @@ func New(e *engine.Engine, r *replicate.Replicator, d *derive.Deriver, o Options
 	return s, err
 }
 
-func (s *Server) grpcOptions() []grpc.ServerOption {
+func (s *Server) grpcOptions(memory int64) []grpc.ServerOption {
 	options := []grpc.ServerOption{
 		// This is more than one dimension can hold, so a busy dimension leaves room on a shared connection.
 		grpc.MaxConcurrentStreams(24576),
@@ -166,8 +167,9 @@ func (s *Server) grpcOptions() []grpc.ServerOption {
 		grpc.ForceServerCodecV2(codec.Codec{}),
 		// A worker keeps its grown stack, where a new goroutine would grow one for each call.
 		grpc.NumStreamWorkers(64),
-		// Fixed windows save the pings that would estimate them.
-		grpc.StaticStreamWindowSize(1 << 20),
+		// Fixed windows save the pings that would estimate them. gRPC buffers a stream's window before any budget
+		// counts it, so the window follows the memory. It widens by itself for a message that is being read.
+		grpc.StaticStreamWindowSize(int32(min(memory/2048, 1<<20))),
 		grpc.StaticConnWindowSize(16 << 20),
 	}
 	if s.tls != nil {

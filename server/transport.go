@@ -47,7 +47,7 @@ func (c *call) transport() transport { return grpc.ServerTransportStreamFromCont
 // maxSmallBytes bounds the messages of the methods that need no right. A query's rights depend on its message.
 const maxSmallBytes = 4 << 10
 
-func (c *call) readMessage(dimensionOf func(head []byte) string) (data []byte, err error) {
+func (c *call) readMessage(arrival *admission.Arrival, dimensionOf func(head []byte) string) (data []byte, err error) {
 	if limits := &c.server.admission.Limits; !c.streams {
 		defer time.AfterFunc(limits.Stall, func() { c.abort(limits.StallError()) }).Stop()
 	} else if c.bulk {
@@ -73,7 +73,7 @@ func (c *call) readMessage(dimensionOf func(head []byte) string) (data []byte, e
 		}
 		size = -1
 	}
-	data, err = c.server.admission.Budget(c.writes()).Read(source, size, limit, dimensionOf)
+	data, err = arrival.Read(source, size, limit, dimensionOf)
 	switch {
 	case errors.Is(err, admission.ErrTooLarge): // with the code that gRPC gives it
 		message := admission.TooLarge("message", limit)

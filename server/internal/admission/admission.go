@@ -5,7 +5,9 @@
 //
 //	ticket, err := controller.Enter(kind, writes)    // before the request is read
 //	defer ticket.Leave()
-//	data, err := controller.Budget(writes).Read(...) // counts the bytes as they arrive
+//	arrival := controller.Budget(writes).Arrive()
+//	data, err := arrival.Read(...)                   // counts the bytes as they arrive
+//	arrival.End()                                    // once the request is weighed
 //	err = ticket.Reserve(ctx, dimension, weight, n)  // waits for the memory to decode and run the request
 //
 // Reads, writes and health checks have separate pools, so that none of them can use up the room of another.

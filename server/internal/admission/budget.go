@@ -3,12 +3,8 @@ package admission
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -37,7 +33,7 @@ type Budget struct {
 	hugeHeld bool
 	// overdrawn is set while one request arrives past its share of bytes. Without that, several large
 	// requests could each hold a part of the share, and none could finish.
-	overdrawn atomic.Bool
+	overdrawn bool
 }
 
 // A Claim is a request's part of a budget. A light request has none, which is nil.
@@ -209,75 +205,5 @@ func (b *Budget) freeBytes(dimension string, n int) {
 func (b *Budget) Idle() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.weight.held)+len(b.bytes.held)+len(b.waiting) == 0 && !b.hugeHeld && !b.overdrawn.Load()
-}
-
-// ErrTooLarge reports a request that is over the limit given to Read.
-var ErrTooLarge = errors.New("too large")
-
-// TooLarge words ErrTooLarge for a client.
-func TooLarge(what string, limit int) string {
-	return fmt.Sprintf("the %s is over the limit of %s: send smaller batches, or stream a snapshot over gRPC",
-		what, humanize.IBytes(uint64(limit)))
-}
-
-// headBytes is how much of a request is read before any is counted.
-const headBytes = 16 << 10
-
-// Read counts a request's bytes as they arrive, so a client that is slow holds little more than it has sent.
-// size is -1 if it is not known. dimensionOf is given the request's head, and says whose bytes they are.
-func (b *Budget) Read(r io.Reader, size int64, limit int, dimensionOf func(head []byte) string) ([]byte, error) {
-	if size > int64(limit) {
-		return nil, ErrTooLarge
-	}
-	end := int(size)
-	if size < 0 {
-		end = limit + 1
-	}
-	data, err := fill(r, make([]byte, 0, min(end, headBytes)))
-	if err == nil && len(data) < end {
-		data, err = b.readRest(r, data, end, shareName(dimensionOf(data)))
-	}
-	switch {
-	case len(data) > limit:
-		return nil, ErrTooLarge
-	case errors.Is(err, io.EOF) && (size < 0 || len(data) == end):
-		return data, nil
-	}
-	return data, err
-}
-
-// readRest appends to data until it has end bytes, or r fails.
-func (b *Budget) readRest(r io.Reader, data []byte, end int, dimension string) (_ []byte, err error) {
-	counted, overdrawn := 0, false
-	defer func() {
-		b.freeBytes(dimension, counted)
-		if overdrawn {
-			b.overdrawn.Store(false)
-		}
-	}()
-	for err == nil && len(data) < end {
-		more := min(max(3*len(data), 8*headBytes), end-len(data))
-		switch {
-		case overdrawn:
-		case b.takeBytes(dimension, more):
-			counted += more
-		case b.overdrawn.CompareAndSwap(false, true):
-			overdrawn = true
-		default:
-			return nil, ErrBusy
-		}
-		data, err = fill(r, append(make([]byte, 0, len(data)+more), data...))
-	}
-	return data, err
-}
-
-// fill reads into the spare capacity of data. Unlike io.ReadFull, it tells a reader's end from its breaking off.
-func fill(r io.Reader, data []byte) (_ []byte, err error) {
-	for err == nil && len(data) < cap(data) {
-		var n int
-		n, err = r.Read(data[len(data):cap(data)])
-		data = data[:len(data)+n]
-	}
-	return data, err
+	return len(b.weight.held)+len(b.bytes.held)+len(b.waiting) == 0 && !b.hugeHeld && !b.overdrawn
 }

@@ -119,7 +119,9 @@ func (g *gateway) readRequest(w http.ResponseWriter, r *http.Request, s *Stream)
 		}
 	}
 	budget, dimension := g.Admission.Budget(writes(r)), dimensionInPath(r)
-	data, err = budget.Read(r.Body, r.ContentLength, admission.MaxMessageBytes, func([]byte) string { return dimension })
+	arrival := budget.Arrive()
+	defer arrival.End()
+	data, err = arrival.Read(r.Body, r.ContentLength, admission.MaxMessageBytes, func([]byte) string { return dimension })
 	switch {
 	case errors.Is(err, admission.ErrTooLarge):
 		return nil, errBodyTooLarge
@@ -140,7 +142,9 @@ func (g *gateway) readRequest(w http.ResponseWriter, r *http.Request, s *Stream)
 		return nil, invalid(
 			"only POST and PUT take a body: reads take query parameters, and rows are deleted by POST :delete")
 	}
-	s.bodyClaim, err = budget.Acquire(r.Context(), dimension, admission.WeighJSON(data), len(data))
+	weight := admission.WeighJSON(data)
+	arrival.End()
+	s.bodyClaim, err = budget.Acquire(r.Context(), dimension, weight, len(data))
 	return data, err
 }
 
@@ -221,7 +225,9 @@ func (marshaler) Unmarshal(data []byte, v any) error {
 func (m marshaler) NewDecoder(r io.Reader) runtime.Decoder {
 	return runtime.DecoderFunc(func(v any) error {
 		b := r.(body)
-		return m.Unmarshal(b.Next(b.Len()), v)
+		data := b.Bytes()
+		*b.Buffer = bytes.Buffer{} // or the request would keep them until it is answered
+		return m.Unmarshal(data, v)
 	})
 }
 

@@ -99,8 +99,10 @@ func (*handlerEnd) SetHeader(metadata.MD) error  { return nil }
 func (*handlerEnd) SendHeader(metadata.MD) error { return nil }
 func (*handlerEnd) SetTrailer(metadata.MD)       {}
 
+// RecvMsg hands the request over, so that the handler can free the parts that it is done with.
 func (h *handlerEnd) RecvMsg(into any) error {
 	share(into, h.request)
+	proto.Reset(h.request.(proto.Message))
 	return nil
 }
 
