@@ -84,6 +84,7 @@ type sizes struct {
 	staging.Sizes
 	sortBytes   int // of rows held before they are sorted on disk
 	removedKeys int // that retention removes before they are worth a purge
+	applyKeys   int // of a commit whose heads are read together
 	shareKeys   int // of a commit that are worth a goroutine
 	pageWork    int // the batches or short keys that one page looks at, however few of them it holds
 	// turn is the least that an interleaved batch works before it lets upserts pass.
@@ -92,7 +93,8 @@ type sizes struct {
 
 var defaultSizes = sizes{
 	Sizes:     staging.Sizes{PageBytes: 256 << 10, StageBytes: 512 << 10, KeyedPages: 16},
-	sortBytes: 32 << 20, removedKeys: 10_000, shareKeys: 128, pageWork: 100_000, turn: 50 * time.Millisecond,
+	sortBytes: 32 << 20, removedKeys: 10_000, applyKeys: 4096, shareKeys: 128, pageWork: 100_000,
+	turn: 50 * time.Millisecond,
 }
 
 // Open returns an Engine on s, after completing any batch that a crash interrupted and migrating an older format.

@@ -27,18 +27,18 @@ import (
 //  3. It logs each batch, and stores the receipt of each request id.
 type upsertGroup struct {
 	*catalog.Commit
-	now       schema.Time
-	shareKeys int
-	admitted  []*upsert // numbered on from the dimension's latest batch
-	changes   []change.Parsed
-	counting  sync.Mutex
+	now      schema.Time
+	sizes    *sizes
+	admitted []*upsert // numbered on from the dimension's latest batch
+	changes  []change.Parsed
+	counting sync.Mutex
 
 	suppressions     *suppression.Table // nil until a key is looked up
 	keepsCorrections bool               // some batch does
 }
 
 func (e *Engine) newGroup(d *catalog.Dimension, now schema.Time) *upsertGroup {
-	return &upsertGroup{Commit: d.Begin(), now: now, shareKeys: e.sizes.shareKeys}
+	return &upsertGroup{Commit: d.Begin(), now: now, sizes: &e.sizes}
 }
 
 // admit answers repeats and refusals, and numbers and stamps the other batches.
@@ -191,22 +191,14 @@ func (g *upsertGroup) firstReceipts(upserts []*upsert) (map[string]*storedReceip
 func (g *upsertGroup) applyAll() error {
 	g.countScheduled()
 	keys, runs := byKey(g.changes)
-	records, err := keyrecord.GetAll(g.From, keys)
-	if err == nil {
-		err = keyrecord.Prefetch(g.From, records, func(i int, k *keyrecord.Key) {
-			keyrecord.ReadForApply(g.Commit, k, slices.Clone(runs[i]))
-		})
-	}
-	if err != nil {
-		return err
-	}
-	effects, err := g.applyEach(records, runs)
-	if err != nil {
-		return err
-	}
+	effects := make([]change.Touch, len(keys))
 	var ids importedid.Records
-	for i := range records {
-		ids.Add(&records[i], runs[i])
+	// The heads can be many times the size of the changes, so only some are held at once.
+	for start := 0; start < len(keys); start += g.sizes.applyKeys {
+		end := min(start+g.sizes.applyKeys, len(keys))
+		if err := g.applyKeys(keys[start:end], runs[start:end], effects[start:end], &ids); err != nil {
+			return err
+		}
 	}
 	if err := ids.Write(g.Commit); err != nil {
 		return err
@@ -241,14 +233,36 @@ func (g *upsertGroup) applyAll() error {
 	return nil
 }
 
+// applyKeys rewrites some of the keys, and sets their effects.
+func (g *upsertGroup) applyKeys(
+	keys []string, runs [][]timeline.Change, effects []change.Touch, ids *importedid.Records,
+) error {
+	records, err := keyrecord.GetAll(g.From, keys)
+	if err == nil {
+		err = keyrecord.Prefetch(g.From, records, func(i int, k *keyrecord.Key) {
+			keyrecord.ReadForApply(g.Commit, k, slices.Clone(runs[i]))
+		})
+	}
+	if err != nil {
+		return err
+	}
+	if err := g.applyEach(records, runs, effects); err != nil {
+		return err
+	}
+	for i := range records {
+		ids.Add(&records[i], runs[i])
+	}
+	return nil
+}
+
 // applyEach spreads the keys over the cores. Each share gathers writes of its own, and they are joined in the keys'
 // order.
-func (g *upsertGroup) applyEach(records []keyrecord.Key, runs [][]timeline.Change) ([]change.Touch, error) {
+func (g *upsertGroup) applyEach(records []keyrecord.Key, runs [][]timeline.Change, effects []change.Touch) error {
 	g.Writes = slices.Grow(g.Writes, len(records)+2*len(g.admitted))
 	for i := range records {
 		keyrecord.AssignID(g.Commit, &records[i])
 	}
-	effects, note := make([]change.Touch, len(records)), g.count
+	note := g.count
 	applySome := func(c *catalog.Commit, start, end int) (err error) {
 		for i := start; i < end; i++ {
 			if err := g.keepStamps(&records[i], runs[i]); err != nil {
@@ -265,12 +279,12 @@ func (g *upsertGroup) applyEach(records []keyrecord.Key, runs [][]timeline.Chang
 		}
 		return nil
 	}
-	if len(records) < 2*g.shareKeys || g.From.Schema.HasIntegerIDs() { // which come from one counter
-		return effects, applySome(g.Commit, 0, len(records))
+	if len(records) < 2*g.sizes.shareKeys || g.From.Schema.HasIntegerIDs() { // which come from one counter
+		return applySome(g.Commit, 0, len(records))
 	}
 	g.From.ViewLock = new(sync.Mutex)
 	shares := make([]*catalog.Commit, len(records))
-	err := parallel.Split(len(records), g.shareKeys, func(start, end int) error {
+	err := parallel.Split(len(records), g.sizes.shareKeys, func(start, end int) error {
 		shares[start] = g.From.Begin()
 		shares[start].Clock, shares[start].Waiting, shares[start].Writes = g.Clock, 0, make([]store.Write, 0, 2*(end-start))
 		return applySome(shares[start], start, end)
@@ -281,7 +295,7 @@ func (g *upsertGroup) applyEach(records []keyrecord.Key, runs [][]timeline.Chang
 			g.Waiting, g.NextDue = g.Waiting+share.Waiting, min(g.NextDue, share.NextDue)
 		}
 	}
-	return effects, err
+	return err
 }
 
 func (g *upsertGroup) count(p timeline.Position, class timeline.Class) {

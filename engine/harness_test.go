@@ -107,7 +107,7 @@ func (r *rig) restart(t testing.TB) {
 	// Small enough that a few rows take several runs, pages and commits.
 	r.options.sizes = sizes{
 		Sizes: staging.Sizes{PageBytes: 40, StageBytes: 80, KeyedPages: 2}, sortBytes: 200, removedKeys: 2, shareKeys: 1,
-		pageWork: 20,
+		applyKeys: 3, pageWork: 20,
 	}
 	r.Engine, err = Open(t.Context(), s, r.options)
 	check(t, err)

@@ -125,6 +125,8 @@ type Commit struct {
 	Writes     []Write
 	// RecordedAt places the commit for a restore to a moment, in microseconds since 1970. The default is the present.
 	RecordedAt int64
+	// IsDisposable says that the caller will not read the commit again, so the store may empty it to free its memory.
+	IsDisposable bool
 }
 
 // Checks yields all the version checks.

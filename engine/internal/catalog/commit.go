@@ -45,7 +45,7 @@ func (c *Commit) Send(ctx context.Context) error { return Send(ctx, c) }
 
 // Send commits what has been gathered for different dimensions of one catalog, all or none.
 func Send(ctx context.Context, commits ...*Commit) error {
-	var all store.Commit
+	all := store.Commit{IsDisposable: true}
 	for i, c := range commits {
 		c.Revision++
 		record := store.Write{Space: Space, Name: c.From.Schema.Name, Was: c.stored, Value: c.Encode()}

@@ -3,6 +3,7 @@ package keyrecord
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/scd/scd/engine/change"
 	"github.com/scd/scd/engine/internal/catalog"
@@ -87,7 +88,11 @@ func ReadForApply(c *catalog.Commit, k *Key, changes []timeline.Change) {
 // Update writes a key's records. The update's head is the key's whole record.
 func Update(c *catalog.Commit, k *Key, update timeline.Update) {
 	if string(update.Head) != k.Stored {
-		c.Write(store.Heads, string(k.Encoded), k.Stored, string(update.Head))
+		was, head := k.Stored, string(update.Head)
+		if strings.HasPrefix(head, was) { // most changes are appended, and then a commit need not hold both
+			was = head[:len(was)]
+		}
+		c.Write(store.Heads, string(k.Encoded), was, head)
 	}
 	for _, edit := range update.Edits {
 		c.Write(store.Chunks, wire.Ordered(k.ID)+edit.Name, edit.Was, edit.Value)

@@ -81,7 +81,8 @@ func (s *Store) commitGroup(commits []*pendingCommit) {
 	}
 	v.Close()
 	if err == nil && len(writes) > 0 {
-		err = s.write(store.Position{Commit: v.ts, Digest: v.digest}, recordedAt, writes)
+		isDisposable := len(commits) == 1 && commits[0].IsDisposable // a large commit is a group of its own
+		err = s.write(store.Position{Commit: v.ts, Digest: v.digest}, recordedAt, writes, isDisposable)
 		if err != nil && !errors.Is(err, store.ErrFull) {
 			err = s.fail(err)
 		}
@@ -107,7 +108,7 @@ func checkVersions(v store.View, c *store.Commit, checked map[store.Write]bool) 
 }
 
 // write makes writes durable, and then visible, at the timestamp after from.
-func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Write) error {
+func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Write, isDisposable bool) error {
 	ts, d := from.Commit+1, from.Digest
 	var summing sync.Mutex
 	pending := make([]bool, len(writes))
@@ -127,22 +128,26 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 	}); err != nil {
 		return err
 	}
-	entry := d.Append(slices.Grow(s.buffer[:0], headerLength)[:headerLength])
+	start := d.Append(slices.Grow(s.buffer[:0], headerLength)[:headerLength])
 	if s.onCommit != nil {
-		entry = appendStamp(entry, recordedAt)
+		start = appendStamp(start, recordedAt)
 	}
-	entry, differences := s.appendPatches(entry, writes, pending)
-	if len(entry) <= s.limits.transactionBytes {
-		s.buffer = entry
+	appendEntry, isLarge := s.appendEntry, sizeOf(writes) > s.limits.memtableBytes/largeShare
+	if isLarge && s.secret == nil { // the cipher takes an entry whole
+		appendEntry = s.appendLargeEntry
 	}
-	if err := s.journal.append(ts, entry); err != nil {
+	differences, err := appendEntry(ts, start, writes, pending)
+	if err != nil {
 		return err
 	}
+	entryBytes := int(s.journal.end - s.journal.last)
+	s.countFreed(writes)
 	// Views cannot see ts yet, so a large commit fills the memtable while the disk syncs.
 	var adding sync.WaitGroup
 	add := func() {
 		s.active.file = s.journal.first
-		s.active.add(ts, writes)
+		s.active.hasLargeCommit = s.active.hasLargeCommit || isLarge
+		s.active.add(ts, writes, isLarge && isDisposable)
 		s.active.compact(ts, s.limits.memtableBytes)
 	}
 	if len(writes) < 256 {
@@ -150,7 +155,7 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 	} else {
 		adding.Go(add)
 	}
-	err := s.journal.commit()
+	err = s.journal.commit()
 	if err == nil {
 		err = s.mark.update(func(f *markFields) { f.Acknowledged = ts })
 	}
@@ -158,7 +163,7 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 	if err != nil {
 		return err
 	}
-	s.active.journalBytes += len(entry)
+	s.active.journalBytes += entryBytes
 	if s.journal.end >= int64(s.limits.memtableBytes/journalFiles) {
 		s.journal.endFile()
 	}
@@ -172,7 +177,54 @@ func (s *Store) write(from store.Position, recordedAt int64, writes []*store.Wri
 		s.onCommit(store.Entry{From: from, To: to, RecordedAt: recordedAt, Patches: differences})
 	}
 	s.active.arena.release(oldest)
-	s.countFreed(writes)
 	s.makeRoom()
 	return nil
+}
+
+// A commit is large from this part of a memtable on. Its values are then never in memory twice: they go to the journal
+// in pieces, and each is let go as soon as the memtable has it.
+const largeShare = 4
+
+func sizeOf(writes []*store.Write) (bytes int) {
+	for _, w := range writes {
+		bytes += len(w.Value)
+	}
+	return bytes
+}
+
+// appendEntry appends the writes to the journal, after the start of their entry. For OnCommit, it returns patches that
+// are all differences.
+func (s *Store) appendEntry(
+	ts uint64, start []byte, writes []*store.Write, inMemtable []bool,
+) (differences string, _ error) {
+	entry, differences := s.appendPatches(start, writes, inMemtable)
+	if len(entry) <= s.limits.transactionBytes {
+		s.buffer = entry
+	}
+	return differences, s.journal.append(ts, entry)
+}
+
+// appendLargeEntry is appendEntry with a piece of the entry in memory at a time.
+func (s *Store) appendLargeEntry(
+	ts uint64, start []byte, writes []*store.Write, inMemtable []bool,
+) (differences string, _ error) {
+	var piece []byte
+	err := s.journal.appendPieces(ts, func(yield func([]byte) bool) {
+		piece = append(piece[:0], start[headerLength:]...)
+		for i, w := range writes {
+			if len(piece) >= s.limits.partBytes {
+				if !yield(piece) {
+					return
+				}
+				piece = piece[:0]
+			}
+			piece = store.AppendPatch(piece, w, !inMemtable[i])
+		}
+		yield(piece)
+	})
+	var fed []byte
+	for i := 0; i < len(writes) && s.onCommit != nil; i++ {
+		fed = store.AppendPatch(fed, writes[i], false)
+	}
+	return stringOf(fed), err
 }

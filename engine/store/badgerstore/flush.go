@@ -161,6 +161,8 @@ func (s *Store) writeMemtable(m *memtable) error {
 	s.cache.raise(ts)
 	done, slice := 0, s.pacer.begin()
 	s.unflushedInBadger = true
+	mayWait, cancel := context.WithTimeout(context.Background(), compactionTimeout)
+	defer cancel()
 	for space := range m.spaces {
 		names := nameRuns(m.runs(nil, space, "", ""))
 		for name, ok := names.next(); ok; name, ok = names.next() {
@@ -179,6 +181,9 @@ func (s *Store) writeMemtable(m *memtable) error {
 			}
 			done += e.size() + indexOverhead
 			if done-slice.done > sliceBytes {
+				if m.hasLargeCommit { // it may be past its limit, so it leaves no room to flush and compact at once
+					_ = await(mayWait, s.hasCompacted)
+				}
 				slice = s.pacer.rest(slice, done)
 			}
 		}

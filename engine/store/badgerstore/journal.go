@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -48,9 +49,42 @@ var zeros [fillBytes]byte
 
 // append writes an entry, which commit then makes durable. b is headerLength spare bytes, and then its content.
 // After ErrFull, the same timestamp can be tried again.
-func (j *journal) append(ts uint64, b []byte) (err error) {
+func (j *journal) append(ts uint64, b []byte) error {
 	j.last = j.end
-	err = j.write(ts, j.seal(ts, b))
+	return j.undoIfFailed(j.write(ts, j.seal(ts, b)))
+}
+
+// appendPieces is append for content that is not encrypted. It reads the pieces twice, because the header comes first.
+func (j *journal) appendPieces(ts uint64, pieces iter.Seq[[]byte]) error {
+	length := headerLength
+	for piece := range pieces {
+		length += len(piece)
+	}
+	j.last = j.end
+	header := make([]byte, headerLength)
+	sum := startHeader(header, length, ts)
+	if err := j.write(ts, header); err != nil {
+		return j.undoIfFailed(err)
+	}
+	for piece := range pieces {
+		sum = crc32.Update(sum, castagnoli, piece)
+		if _, err := j.file.WriteAt(piece, j.end); err != nil {
+			return j.undoIfFailed(err)
+		}
+		j.end += int64(len(piece))
+	}
+	_, err := j.file.WriteAt(binary.BigEndian.AppendUint32(nil, sum), j.last)
+	return j.undoIfFailed(err)
+}
+
+// startHeader fills in all of a header but the checksum, and returns the checksum so far.
+func startHeader(b []byte, length int, ts uint64) uint32 {
+	binary.BigEndian.PutUint64(b[4:], uint64(length))
+	binary.BigEndian.PutUint64(b[12:], ts)
+	return crc32.Checksum(b[4:headerLength], castagnoli)
+}
+
+func (j *journal) undoIfFailed(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -66,9 +100,7 @@ func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is
 // seal takes what append does, and returns the entry.
 func (j *journal) seal(ts uint64, b []byte) []byte {
 	b = j.box.Seal(b, headerLength, []byte(wire.Ordered(ts)))
-	binary.BigEndian.PutUint64(b[4:], uint64(len(b)))
-	binary.BigEndian.PutUint64(b[12:], ts)
-	binary.BigEndian.PutUint32(b, crc32.Checksum(b[4:], castagnoli))
+	binary.BigEndian.PutUint32(b, crc32.Update(startHeader(b, len(b), ts), castagnoli, b[headerLength:]))
 	return b
 }
 

@@ -21,7 +21,8 @@ import (
 // go straight to Badger's tables, with no journal and no compaction. After an error or a crash, the folder is useless.
 func Load(dir string, options Options, ts uint64, records iter.Seq2[store.Write, error]) error {
 	l := limitsOf(options)
-	l.tableGrowth = 1 // or each table would be built in memory at the size of the last level's
+	l.tableBytes = maxTableBytes // they are not built by a compaction
+	l.tableGrowth = 1            // or each table would be built in memory at the size of the last level's
 	s, err := open(dir, options, l)
 	if err != nil {
 		return err

@@ -16,12 +16,13 @@ type memtable struct {
 	spaces map[store.Space]*memSpace
 
 	// For the writer alone:
-	list         []*memSpace
-	liveBytes    int // of the newest entries
-	indexBytes   int
-	journalBytes int
-	file         uint64     // the journal's file that has the writes being added
-	end          checkpoint // once it is frozen
+	list           []*memSpace
+	liveBytes      int // of the newest entries
+	indexBytes     int
+	journalBytes   int
+	file           uint64     // the journal's file that has the writes being added
+	end            checkpoint // once it is frozen
+	hasLargeCommit bool
 
 	// purged has the timestamp of each delete whose name must not reach Badger. It is for the holder of flushLock.
 	purged map[store.Write]uint64
@@ -59,13 +60,16 @@ func (m *memtable) space(space store.Space) *memSpace {
 	return m.spaces[space]
 }
 
-// add records writes that views see from ts on.
-func (m *memtable) add(ts uint64, writes []*store.Write) {
+// add records writes that views see from ts on. If empties is set, it empties each once it has a copy.
+func (m *memtable) add(ts uint64, writes []*store.Write, empties bool) {
 	for i, w := range writes {
 		if i%prefetchAtOnce == 0 {
 			m.prefetchFor(writes[i:])
 		}
 		m.put(ts, w.Space, w.Name, w.Value, len(w.Was))
+		if empties {
+			w.Was, w.Value = "", ""
+		}
 	}
 }
 

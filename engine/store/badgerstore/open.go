@@ -50,44 +50,12 @@ type Options struct {
 	OnIndexBytes func(int64)
 }
 
-type limits struct {
-	memtableBytes       int
-	idleBytes           int // of a memtable that is flushed when the store is idle; with 0 none is
-	transactionBytes    int
-	partBytes           int
-	cacheBytes          int
-	blockCacheBytes     int
-	badgerMemtableBytes int
-	tableGrowth         int   // the factor by which each level's tables are larger; 0 is Badger's default
-	reclaimBytes        int   // the least that is worth reclaiming
-	smallStoreBytes     int   // what Badger rewrites in about a second
-	reserveBytes        int64 // further free space that writes need, which lets a test make any disk full
-}
-
 // ErrInUse reports that another process has the store open.
 var ErrInUse = errors.New("another process is using the folder")
 
 // Open opens the store in dir, creating it if need be. It reads every table first, because Badger
 // would pass over a damaged one in silence.
 func Open(dir string, options Options) (*Store, error) { return open(dir, options, limitsOf(options)) }
-
-func limitsOf(options Options) limits {
-	heap := max(cmp.Or(options.HeapBytes, 256<<20), 64<<20)
-	return limits{
-		// Two memtables are held, and two more by a view that outlasts them. A restart reads the journal of two.
-		memtableBytes:    min(heap*3/8, 256<<20),
-		idleBytes:        min(heap*3/8, 256<<20) / 4,
-		transactionBytes: 3 << 20,
-		// Badger moves values of 1 MiB to its value log, from which they cannot be purged.
-		partBytes:       512 << 10,
-		cacheBytes:      cmp.Or(options.CacheBytes, 256<<20),
-		blockCacheBytes: heap / 10,
-		// This is fixed, because Badger cannot replay its own log into a smaller memtable than wrote it.
-		badgerMemtableBytes: 32 << 20,
-		reclaimBytes:        4 << 20,
-		smallStoreBytes:     64 << 20,
-	}
-}
 
 func open(dir string, o Options, l limits) (*Store, error) {
 	s := &Store{
@@ -289,6 +257,7 @@ func (s *Store) inspect(marked, begun bool) error {
 }
 
 func (s *Store) openBadger() (db *badger.DB, err error) {
+	s.limits.fitLogs(s.dir)
 	o := badger.DefaultOptions(s.dir).
 		WithSyncWrites(true).
 		WithDetectConflicts(false).
@@ -300,9 +269,9 @@ func (s *Store) openBadger() (db *badger.DB, err error) {
 		WithBlockCacheSize(int64(s.limits.blockCacheBytes)).
 		// Few levels mean few places to look for a head, and few rewrites of it.
 		WithBaseLevelSize(baseLevelBytes).
-		WithNumLevelZeroTables(12).
-		WithNumLevelZeroTablesStall(32).
-		WithBaseTableSize(8 << 20).
+		WithNumLevelZeroTables(s.limits.levelZeroTables).
+		WithNumLevelZeroTablesStall(s.limits.levelZeroTables * 8 / 3).
+		WithBaseTableSize(int64(s.limits.tableBytes)).
 		WithValueLogFileSize(16 << 20). // never written to, but mapped
 		WithLogger(logger{s.log})
 	o.TableSizeMultiplier = cmp.Or(s.limits.tableGrowth, o.TableSizeMultiplier)

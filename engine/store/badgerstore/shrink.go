@@ -3,6 +3,7 @@ package badgerstore
 import (
 	"context"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -10,29 +11,57 @@ import (
 	"github.com/dgraph-io/ristretto/v2/z"
 )
 
-// shrinkTimeout bounds the wait for Badger, which other writers may keep busy.
-const shrinkTimeout = 8 * time.Second
+// compactionTimeout bounds the wait for a Badger that cannot finish its work.
+const compactionTimeout = time.Minute
 
 // Shrink gives back the memory that the store can do without, for a request that needs it. It flushes the memtables,
-// and waits for the flush and the compactions that this sets off in Badger.
+// and waits for the flush and the compactions that this sets off in Badger. It stops waiting if other writers give
+// Badger more to do, since that may never end.
 func (s *Store) Shrink(ctx context.Context) {
 	if s.use() != nil {
 		return
 	}
 	defer s.users.Done()
-	_ = s.whileFlushed(func(uint64) error { // the request finds out if the store is full or has failed
+	var flushed uint64
+	if s.whileFlushed(func(ts uint64) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.flushed = nil
+		s.flushed, flushed = nil, ts
 		return nil
-	})
-	ctx, cancel := context.WithTimeout(ctx, shrinkTimeout)
+	}) != nil {
+		return // the request finds out that the store is full or has failed
+	}
+	hasFlushedAgain := func() bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.saved.ts != flushed
+	}
+	ctx, cancel := context.WithTimeout(ctx, compactionTimeout)
 	defer cancel()
 	_ = await(ctx, func() bool {
 		logs, _ := filepath.Glob(filepath.Join(s.dir, "*.mem"))
-		// Badger keeps the buffers in which it has built tables, and frees one in each two idle seconds.
-		return len(logs) <= 1 && !s.isCompactionDue() && z.Allocators() == ""
+		// A buffer that is left is in use.
+		return (s.hasCompacted() && len(logs) <= 1 && z.Allocators() == "") || hasFlushedAgain()
 	})
+}
+
+// hasCompacted is for one who waits while memory is short, so it also frees the buffers that are not in use.
+func (s *Store) hasCompacted() bool {
+	s.freeTableBuffers()
+	return !s.isCompactionDue()
+}
+
+// pooledBuffers is how many Badger keeps.
+const pooledBuffers = 8
+
+// freeTableBuffers empties the pool of the buffers in which Badger has built tables. Each grows to a few times the
+// size of Badger's memtable, and Badger frees only one in every two idle seconds. It has no way to get at the pool,
+// so this reads its field. TestShrinkLeavesNoBuffers fails if an upgrade moves that.
+func (s *Store) freeTableBuffers() {
+	pool := (*z.AllocatorPool)(reflect.ValueOf(s.db).Elem().FieldByName("allocPool").UnsafePointer())
+	for range pooledBuffers {
+		pool.Get(0, "").Release()
+	}
 }
 
 func (s *Store) isCompactionDue() bool {

@@ -22,7 +22,7 @@ var (
 	// tiny makes a small test cross parts, transactions and memtables.
 	tiny = limits{
 		memtableBytes: 40 << 10, transactionBytes: 6 << 10, partBytes: 1 << 10, cacheBytes: 1, blockCacheBytes: 1 << 20,
-		badgerMemtableBytes: 8 << 20, reclaimBytes: 1 << 30,
+		badgerMemtableBytes: 8 << 20, levelZeroTables: 12, tableBytes: 8 << 20, reclaimBytes: 1 << 30,
 	}
 
 	heads  = store.Space{Dimension: 1, Table: store.Heads}
