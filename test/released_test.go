@@ -5,7 +5,6 @@ package test
 import (
 	"encoding/json"
 	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,8 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"time"
 
 	scdv1 "github.com/scd/scd/gen/scd/v1"
 )
@@ -24,72 +22,11 @@ import (
 var release = flag.String("release", "",
 	"write this build's fixtures to a new folder of this name in testdata/released")
 
-const released = "testdata/released"
-
-// The fixtures have a little of every kind of record.
-const fixtureDefinitions = `
-- name: everything
-  key: [id, region]
-  hard_deletes: new_record
-  columns:
-    - {name: id, type: int}
-    - {name: region, type: string}
-    - {name: first, type: date, scd: 0}
-    - {name: latest, type: json, scd: 1}
-    - {name: price, type: "decimal(12,2)"}
-    - {name: ratio, type: float, scd: 3}
-    - {name: seen, type: timestamp, scd: 6}
-    - {name: raw, type: bytes}
-    - {name: flag, type: bool}
-- {name: logged, key: [id], order: sequence, columns: [{name: id, type: int}, {name: v, type: string}]}`
-
-func fixtureChanges(from, to int) (lines string) {
-	for n := from; n < to; n++ {
-		op := []string{"upsert", "upsert", "upsert", "upsert", "upsert", "replace", "delete"}[n%7]
-		lines += fmt.Sprintf(
-			`{"op":%q,"time":"2025-%02d-%02d","values":{"id":%d,"region":"é",`+
-				`"first":"1969-12-%02d","latest":{"n":%d},"price":%d.25,`+
-				`"ratio":%d.5,"seen":"2020-01-01T00:00:%02d.000001Z","raw":"AP8=","flag":%t}}`+"\n", op, 1+n*5%12, 1+n%28, n%3, 1+
-				n%31, n, n, n%4, n%60, n%2 == 0)
-	}
-	return lines
-}
-
-func fillFixture(t *testing.T, p *process) {
-	do := func(input string, args ...string) {
-		file := filepath.Join(t.TempDir(), "input")
-		must(t, os.WriteFile(file, []byte(input), 0o600))
-		if input != "" {
-			args = append(args, file)
-		}
-		run(t, append(args, "--server", p.grpc)...)
-	}
-	do(fixtureDefinitions, "apply")
-	do(fixtureChanges(0, 150), "load", "everything", "--format", "changes")
-	do(fixtureChanges(150, 160), "load", "everything", "--format", "changes", "--tag", "bad")
-	do("id,region,price\n0,é,1\n7,x,2\n8,x,3\n", "load", "everything", "--snapshot", "--time", "2025-06-15")
-	do("", "revert", "everything", "--tag", "bad")
-	do("", "erase", "everything", "8", "x")
-	do(strings.Replace(fixtureDefinitions, "{name: flag, type: bool}", "{name: mark, type: bool, renamed_from: flag}", 1),
-		"apply")
-	do("", "check") // what follows is in the journal alone
-	do(`{"time":"2025-02-01","sequence":1,"version_id":"mine","values":{"id":1,"v":"a"}}`+
-		"\n"+`{"time":"2025-01-01","sequence":2,"values":{"id":1,"v":"b"}}`+"\n"+
-		`{"op":"truncate","time":"2025-03-01","sequence":3}`+"\n", "load", "logged", "--format", "changes")
-}
-
-var suppressLine = regexp.MustCompile(`(?m)^\{"op":"suppress".*\n`)
-
-// contents returns lines of JSON.
-func contents(t *testing.T, p *process) (all string) {
-	for _, dimension := range []string{"everything", "logged"} {
-		for _, args := range [][]string{{"export", "--history"}, {"export", "--changes"}, {"batches"}} {
-			all += run(t, append(args, dimension, "--json", "--server", p.grpc)...)
-		}
-	}
-	all = suppressLine.ReplaceAllString(all, "") // format 1 exports none, so its test writes to the erased key instead
-	return all + run(t, "changes", "everything", "0", "é", "--json", "--server", p.grpc)
-}
+const (
+	released = "testdata/released"
+	// continuousSuffix ends the name of an archive that has the target of a continuous backup.
+	continuousSuffix = ".continuous.tar.gz"
+)
 
 // includes lets a later release add members to an object.
 func includes(got, want any) bool {
@@ -157,12 +94,19 @@ func writeRelease(t *testing.T, dir string) {
 	must(t, os.Mkdir(dir, 0o755))
 	must(t, os.WriteFile(filepath.Join(dir, "surface.txt"), []byte(strings.Join(surface(t), "\n")+"\n"), 0o644))
 	for _, kind := range []string{"plain", "encrypted"} {
-		data, path := t.TempDir(), filepath.Join(dir, kind)
-		p := start(t, append([]string{"serve", "--data", data}, fixtureFlags(t, path)...)...)
-		fillFixture(t, p)
+		data, target, path := t.TempDir(), t.TempDir(), filepath.Join(dir, kind)
+		serve := append([]string{"serve", "--data", data}, fixtureFlags(t, path)...)
+		p := start(t, serve...)
+		beginFixture(p)
+		must(t, p.end(syscall.SIGTERM))
+		p = start(t, append(serve, "--backup-to", target)...)
+		p.awaitBackup(func(s *scdv1.BackupStatus) bool { return s.GetState() == scdv1.State_STATE_OK })
+		endFixture(p)
+		p.awaitBackupOf(time.Now())
 		must(t, os.WriteFile(path+".jsonl", []byte(contents(t, p)), 0o644))
 		run(t, "backup", path+".backup", "--server", p.grpc)
 		_ = p.end(syscall.SIGKILL)
+		tar(t, "--owner=0", "--group=0", "-czf", path+continuousSuffix, "-C", target, ".")
 		tar(t, "--owner=0", "--group=0", "-czSf", path+".crashed.tar.gz", "-C", data, "badger")
 		run(t, append([]string{"check", "--data", data}, fixtureFlags(t, path)...)...)
 		tar(t, "--owner=0", "--group=0", "-czSf", path+".closed.tar.gz", "-C", data, "badger")
@@ -188,37 +132,41 @@ func TestWhatEveryReleaseStoredOpensWhole(t *testing.T) {
 	if *release != "" {
 		writeRelease(t, filepath.Join(released, *release))
 	}
-	stores, _ := filepath.Glob(released + "/*/*.tar.gz")
-	backups, _ := filepath.Glob(released + "/*/*.backup")
-	if len(stores) == 0 || len(backups) == 0 {
-		t.Fatal("there are no fixtures")
+	for _, suffix := range []string{".closed.tar.gz", ".crashed.tar.gz", ".backup", continuousSuffix} {
+		paths, _ := filepath.Glob(released + "/*/*" + suffix)
+		if len(paths) == 0 {
+			t.Fatal("no fixture ends in", suffix)
+		}
+		for _, path := range paths {
+			t.Run(strings.TrimPrefix(path, released+"/"), func(t *testing.T) {
+				t.Parallel()
+				want, err := os.ReadFile(strings.TrimSuffix(path, suffix) + ".jsonl")
+				must(t, err)
+				p := serveFixture(t, path)
+				if got := contents(t, p); !includes(decodeLines(t, got), decodeLines(t, string(want))) {
+					t.Errorf("it holds\n%s", got)
+				}
+				checkFixtureGoesOn(p)
+				p.mustRun("check")
+			})
+		}
 	}
-	for _, path := range append(stores, backups...) {
-		flags := append(fixtureFlags(t, path), "--data", t.TempDir())
-		if slices.Contains(stores, path) {
-			tar(t, "-xzf", path, "-C", flags[len(flags)-1])
-		} else {
-			run(t, append([]string{"restore", path}, flags...)...)
-		}
-		kind, _, _ := strings.Cut(filepath.Base(path), ".")
-		want, err := os.ReadFile(filepath.Join(filepath.Dir(path), kind+".jsonl"))
-		must(t, err)
-		p := start(t, append([]string{"serve"}, flags...)...)
-		if got := contents(t, p); !includes(decodeLines(t, got), decodeLines(t, string(want))) {
-			t.Errorf("%s holds\n%s", path, got)
-		}
-		// The erased key stays suppressed.
-		answer, err := p.Upsert(t.Context(),
-			&scdv1.UpsertRequest{Dimension: "everything", Columns: []string{"id", "region"}, Changes: []*scdv1.Change{
-				{Time: &timestamppb.Timestamp{Seconds: 1}, Values: texts("8", "x")},
-				{Time: &timestamppb.Timestamp{Seconds: 1}, Values: texts("0", "é")},
-			}})
-		if answer.GetSuppressed() != 1 || answer.GetLate() != 1 {
-			t.Errorf("%s: %v, %v", path, answer, err)
-		}
-		run(t, "check", "--server", p.grpc)
-		_ = p.end(syscall.SIGKILL)
+}
+
+func serveFixture(t *testing.T, path string) *process {
+	data := t.TempDir()
+	flags := append(fixtureFlags(t, path), "--data", data)
+	switch {
+	case strings.HasSuffix(path, ".backup"):
+		run(t, append([]string{"restore", path}, flags...)...)
+	case strings.HasSuffix(path, continuousSuffix):
+		target := t.TempDir()
+		tar(t, "-xzf", path, "-C", target)
+		run(t, append([]string{"restore", "--from", target}, flags...)...)
+	default:
+		tar(t, "-xzf", path, "-C", data)
 	}
+	return start(t, append([]string{"serve"}, flags...)...)
 }
 
 func TestWhatEveryReleaseOfferedIsStillThere(t *testing.T) {

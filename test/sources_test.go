@@ -180,8 +180,11 @@ func (p *process) expectOwner(owner *process) {
 	}
 }
 
-func (p *process) metrics() string {
-	request, _ := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+p.http+"/metrics", nil)
+func (p *process) metrics() string { return p.body("/metrics") }
+
+// body returns the answer to a GET.
+func (p *process) body(path string) string {
+	request, _ := http.NewRequestWithContext(p.t.Context(), http.MethodGet, "http://"+p.http+path, nil)
 	response, err := http.DefaultClient.Do(request)
 	must(p.t, err)
 	defer response.Body.Close()
