@@ -10,7 +10,6 @@ import { amended, current, link } from "./route.js";
 import { paged, table } from "./table.js";
 import { number } from "./values.js";
 
-const revertible = ["upsert", "snapshot", "truncate"];
 const filterNames = ["batch", "tag", "kind", "caller", "reverted"];
 
 /** @param {Definition} dimension @param {string} batch */
@@ -51,33 +50,33 @@ export function batchTable(dimension, found) {
   return table(headings, found, (b) => ({ key: b.batch }));
 }
 
-/** @param {Visit} visit @param {Query} chosen is a batch or a tag */
-async function affected(visit, chosen) {
-  const found = await paged(
-    (page_token) => get(visit, "affected", { ...chosen, page_size: 200, page_token }),
-    (answer) => answer.differences,
-  );
-  const title = `Rows that this ${chosen.batch ? "batch" : "tag"} changed`;
-  if (found.rows.length === 0) return card(title, null, empty("It changed no row that is kept", "Its values may have been known already."));
+/** @param {Definition} dimension @param {"batch" | "tag"} by @param {string} chosen */
+function reverting({ name }, by, chosen) {
+  const words = ["scd", "revert", name, `--${by}`, chosen];
+  const lines = facts([
+    [by === "batch" ? "To revert it" : "To revert the whole tag", command(...words)],
+    ["To try that first", command(...words, "--dry-run")],
+  ]);
+  return h("div", { class: "card" }, lines);
+}
+
+/** @param {Visit} visit @param {"batch" | "tag"} by @param {string} chosen */
+async function affected(visit, by, chosen) {
+  const page = (/** @type {string} */ page_token) => get(visit, "affected", { [by]: chosen, page_size: 200, page_token });
+  const [found, { revertible }] = await Promise.all([paged(page, (answer) => answer.differences), page("")]);
+  const title = `Rows that this ${by} changed`;
+  const undoing = revertible && reverting(visit.dimension, by, chosen);
+  if (found.rows.length === 0) {
+    return [undoing, card(title, null, empty("It changed no row that is kept", "Its values may have been known already."))];
+  }
   return [
+    undoing,
     overwrittenNotice(visit.dimension, "This shows their values as received."),
     differenceCard(visit, title, found, [
       { title: "From", cell: (line) => when(line.from) },
       { title: "To", cell: (line) => when(line.to, "open") },
     ]),
   ];
-}
-
-/** @param {Definition} dimension @param {Batch[]} listed @param {string | null} batch @param {string | null} tag */
-function undoing(dimension, listed, batch, tag) {
-  const only = batch ? listed[0] : undefined;
-  if (only?.reverted_by) return facts([["Reverted by", batchLink(dimension, only.reverted_by)]]);
-  if (only && !revertible.includes(only.kind)) return null;
-  const words = ["scd", "revert", dimension.name, ...(batch ? ["--batch", batch] : ["--tag", tag ?? ""])];
-  return facts([
-    [batch ? "To revert it" : "To revert the whole tag", command(...words)],
-    ["To try that first", command(...words, "--dry-run")],
-  ]);
 }
 
 /** @param {Visit} visit */
@@ -99,14 +98,15 @@ async function listed(visit) {
   const back = query.has("list") && tag && h("a", { href: amended({ list: null }) }, "The rows that it changed");
   const aside = h("span", { class: "row wide" }, set, all, back);
   if (found.rows.length === 0) return card("Batches", aside, empty("The log has no such batch"));
+  const revertedBy = batch && found.rows[0]?.reverted_by;
   return [
     card(
       "Batches",
       aside,
       batchTable(dimension, { rows: found.rows, hasMore: found.hasMore && !showsRows }),
-      (batch || tag) && undoing(dimension, found.rows, batch, tag),
+      revertedBy && facts([["Reverted by", batchLink(dimension, revertedBy)]]),
     ),
-    showsRows && (await attempt(() => affected(visit, batch ? { batch } : { tag }))),
+    showsRows && (await attempt(() => affected(visit, batch ? "batch" : "tag", batch || tag || ""))),
   ];
 }
 

@@ -234,7 +234,7 @@ interface Answers {
   batches: Paged & { batches: Batch[] };
   diff: Paged & { added: Difference[]; changed: Difference[]; removed: Difference[] };
   explain: { columns: Origin[]; version_id: string; valid_from: string; valid_to: string | null };
-  affected: Paged & { differences: (Difference & { from: string; to: string | null })[] };
+  affected: Paged & { differences: (Difference & { from: string; to: string | null })[]; revertible: boolean };
 }
 
 /** What a view is asked to show. The signal ends when another has taken its place. */

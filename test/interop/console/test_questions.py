@@ -81,6 +81,7 @@ def test_a_batch_and_a_tag_lead_to_their_rows_and_their_revert(serve, visit):
 
     server.ok(*shlex.split(fact(page, "To revert the whole tag").inner_text())[1:])
     expect(page.get_by_role("link", name="reverted")).to_have_count(2)
+    expect(fact(page, "To revert the whole tag")).to_have_count(0)
     page.locator("#tab-batches").click()
     expect(column(page, 3)).to_have_text(["revert", "upsertreverted", "upsertreverted", "upsert"])
     page.get_by_role("link", name="upsert").first.click()
