@@ -1,6 +1,7 @@
 package continuous
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -128,7 +129,7 @@ func (b *Backup) choose(choice Choice) (*chain, error) {
 // lineageOf returns the chains that a restore reads, from the one whose base it takes down to c.
 func (b *Backup) lineageOf(c *chain, at time.Time) ([]*chain, error) {
 	lineage := []*chain{c}
-	for !c.Segment.isComplete() || (!at.IsZero() && at.Before(c.Segment.Base.Time)) {
+	for !c.Segment.isComplete() || (!at.IsZero() && at.Before(c.Segment.Base.Time) && !c.Segment.isEarlyFor(at)) {
 		p := b.find(c.Segment.Parent.Chain)
 		if p == nil || slices.Contains(lineage, p) {
 			return nil, b.target.damage(c.Segment.Parent.Chain.folder(), "is missing")
@@ -148,7 +149,8 @@ func (c *chain) hasBegunBy(at time.Time, before *chain) bool {
 	if !c.Segment.isRestorable() {
 		return isPastBefore
 	}
-	return !at.Before(c.Segment.Since) || (before != nil && before.id == c.Segment.Parent.Chain && isPastBefore)
+	isChild := before != nil && before.id == c.Segment.Parent.Chain
+	return !at.Before(c.Segment.Since) || c.Segment.isEarlyFor(at) || (isChild && isPastBefore)
 }
 
 // before returns the latest restorable chain before one, or nil.
@@ -170,7 +172,7 @@ func (b *Backup) withLastMoment(err error, c *chain, goodUntil time.Time) error 
 	if earlier := b.before(c); goodUntil.IsZero() && earlier != nil {
 		goodUntil = earlier.Segment.Until
 		if c.hasBegunBy(goodUntil, earlier) {
-			goodUntil = c.Segment.Since.Add(-time.Microsecond)
+			goodUntil = cmp.Or(c.Segment.Early, c.Segment.Since).Add(-time.Microsecond)
 		}
 	}
 	return &DamageError{damage.Location, damage.Fault, goodUntil}

@@ -52,6 +52,19 @@ func TestEveryMomentIsRestoredExactly(t *testing.T) {
 	}
 }
 
+func TestACommitThatIsSlowerThanANewBaseIsRestoredByItsOwnTime(t *testing.T) {
+	r := newRig(t, inFolder(t))
+	r.options.minChainBytes = 1
+	r.start().awaitState(OK)
+	r.write(1) // more than the empty base, so a new one is due
+	await(t, "a new chain has replaced the first", func() bool { return r.shipper.Status().Base.After(r.latest().at) })
+	recordedAt := r.latest().at.Add(time.Microsecond)
+	r.commit(recordedAt)
+	must(t, r.stop())
+	r.expect(Choice{At: recordedAt})
+	r.expect(Choice{At: recordedAt.Add(-time.Microsecond)})
+}
+
 func TestWhatIsShippedFollowsWhatWasWritten(t *testing.T) {
 	r := newRig(t, inFolder(t))
 	r.options.Retain = 80 * time.Millisecond // so that the target is looked after meanwhile

@@ -40,6 +40,9 @@ type segment struct {
 	// The chain can be restored from Since, which is zero until it has a base or a parent, up to Until.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until"`
+	// Early is set if a commit that was recorded before the base was read became durable after it. The chain that this
+	// one replaces may lack that commit, so the moments from its time on are restored from this one.
+	Early time.Time `json:"early,omitzero"`
 	// Bytes is the size of the chain's patches.
 	Bytes int64 `json:"bytes"`
 	// Stored is the size of the objects of the earlier segments, by which a listing shows one that is cut off.
@@ -77,6 +80,17 @@ type parent struct {
 
 func (s *segment) isComplete() bool   { return s.Base.Parts > 0 }
 func (s *segment) isRestorable() bool { return !s.Since.IsZero() }
+
+func (s *segment) isEarlyFor(at time.Time) bool { return !s.Early.IsZero() && !at.Before(s.Early) }
+
+// noteEarly is for each commit of a complete chain.
+func (s *segment) noteEarly(e *store.Entry) {
+	at := time.UnixMicro(e.RecordedAt).UTC()
+	isEarly := e.To.Commit > s.Base.Commit && at.Before(s.Base.Time) && s.Base.Time.Sub(at) <= slowestCommit
+	if isEarly && s.Replaces != "" && !s.isEarlyFor(at) {
+		s.Early = at
+	}
+}
 
 const boxPurpose = "continuous backup"
 

@@ -213,20 +213,24 @@ func (r *rig) write(commits int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for range commits {
-		now := moment{time.Now().Truncate(time.Microsecond), maps.Clone(r.latest().records)}
-		var writes []store.Write
-		for _, n := range r.random.Perm(300)[:12] {
-			p := place{store.Space{Dimension: uint64(7 + n%2), Table: store.Heads + store.Table(n%3)}, fmt.Sprint("name-", n)}
-			w := store.Write{Space: p.Space, Name: p.name, Was: now.records[p]}
-			text := fmt.Sprint("value-", r.random.Uint64(), r.random.Uint64(), r.random.Uint64())
-			w.Value = []string{"", text, w.Was + text, text + w.Was}[r.random.IntN(4)]
-			writes, now.records[p] = append(writes, w), w.Value
-		}
-		maps.DeleteFunc(now.records, func(_ place, value string) bool { return value == "" })
-		must(r.t, r.store.Commit(r.t.Context(),
-			store.Commit{VersionCheck: writes[0], Writes: writes[1:], RecordedAt: now.at.UnixMicro()}))
-		r.moments = append(r.moments, now)
+		r.commit(time.Now())
 	}
+}
+
+func (r *rig) commit(recordedAt time.Time) {
+	now := moment{recordedAt.Truncate(time.Microsecond), maps.Clone(r.latest().records)}
+	var writes []store.Write
+	for _, n := range r.random.Perm(300)[:12] {
+		p := place{store.Space{Dimension: uint64(7 + n%2), Table: store.Heads + store.Table(n%3)}, fmt.Sprint("name-", n)}
+		w := store.Write{Space: p.Space, Name: p.name, Was: now.records[p]}
+		text := fmt.Sprint("value-", r.random.Uint64(), r.random.Uint64(), r.random.Uint64())
+		w.Value = []string{"", text, w.Was + text, text + w.Was}[r.random.IntN(4)]
+		writes, now.records[p] = append(writes, w), w.Value
+	}
+	maps.DeleteFunc(now.records, func(_ place, value string) bool { return value == "" })
+	must(r.t, r.store.Commit(r.t.Context(),
+		store.Commit{VersionCheck: writes[0], Writes: writes[1:], RecordedAt: now.at.UnixMicro()}))
+	r.moments = append(r.moments, now)
 }
 
 // erase suppresses a key of a dimension of the engine's.

@@ -244,8 +244,10 @@ func (s *Shipper) advanceNext(ctx context.Context) (more bool, err error) {
 	case err != nil || !w.last.isComplete():
 		return more, err
 	}
-	if old := s.current; old != nil { // a failure leaves it a moment short, and the new chain has that moment
-		_, _ = old.ship(ctx, true)
+	// The old chain gets the commits that the base has. A failure leaves it a moment short, which a restore reports.
+	for old, isShort := s.current, true; old != nil && isShort; {
+		hasMore, _ := old.ship(ctx, true)
+		isShort = hasMore && old.last.To.Commit < w.last.Base.Commit
 	}
 	s.current, s.next = w, nil
 	s.Log.InfoContext(ctx, "the backup has a new base", "chain", w.id)

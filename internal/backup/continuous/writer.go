@@ -100,6 +100,9 @@ func (w *writer) nextSegment(evenEmpty bool) (*pendingSegment, error) {
 	if completes {
 		s.Base, s.Since, s.Until = w.progress.base, cmp.Or(s.Since, w.progress.Time), later(s.Until, w.progress.Time)
 	}
+	for i := 0; i < len(entries) && s.isComplete(); i++ {
+		s.noteEarly(&entries[i].Entry)
+	}
 	open := len(entries) > 0 || completes
 	if !open && !evenEmpty {
 		return nil, nil //nolint:nilnil // there is none
