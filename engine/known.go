@@ -11,7 +11,7 @@ import (
 // A ReadOption changes what a read sees.
 type ReadOption func(*catalog.Dimension)
 
-// AsReceived, if it is on, has a read answer as if every column were of type 2.
+// AsReceived has a read answer as if every column were of type 2, if it is on.
 func AsReceived(on bool) ReadOption {
 	return func(d *catalog.Dimension) {
 		if on {

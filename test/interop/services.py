@@ -116,10 +116,16 @@ def broker(spawn, tmp_path):
     return address
 
 
-@pytest.fixture
-def emulator():
-    """A stand-in for Snowflake."""
+@pytest.fixture(scope="session")
+def start_emulator():
+    """Keeps the function, because its first call imports a module that takes its name."""
     import fakesnow  # the tests of Iceberg run without it
 
-    with fakesnow.server() as address:
+    return fakesnow.server
+
+
+@pytest.fixture
+def emulator(start_emulator):
+    """A stand-in for Snowflake."""
+    with start_emulator() as address:
         yield f"http://127.0.0.1:{address['port']}"
