@@ -29,16 +29,24 @@ def program(*names):
 
 
 @pytest.fixture(scope="package")
-def browser():
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+@pytest.fixture(scope="package")
+def browser(downloads):
     with sync_playwright() as playwright:
         if os.environ.get("SCD_TEST_BROWSER") == "firefox":
             path = program("firefox", "firefox-esr")
             yield playwright.firefox.launch(
-                channel="moz-firefox", executable_path=path, firefox_user_prefs=FIREFOX_SETTINGS
+                channel="moz-firefox",
+                executable_path=path,
+                firefox_user_prefs=FIREFOX_SETTINGS,
+                downloads_path=downloads,
             )
         else:
             path = program("chromium", "chromium-browser", "google-chrome")
-            yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS)
+            yield playwright.chromium.launch(executable_path=path, args=CHROMIUM_FLAGS, downloads_path=downloads)
 
 
 @pytest.fixture

@@ -6,17 +6,26 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
+from services import eventually
+
 from .steps import column, define, enter, fact, upsert
 
 
-def downloaded(page):
-    with page.expect_download() as download:
-        page.get_by_role("button", name="Download CSV").click()
-    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+def downloaded(page, folder):
+    """Watches the folder, because Playwright hears of no download in Firefox."""
+    before = set(folder.iterdir())
+
+    def saved():
+        new = set(folder.iterdir()) - before
+        return [path for path in new if path.suffix in ("", ".csv") and path.stat().st_size]
+
+    page.get_by_role("button", name="Download CSV").click()
+    eventually(lambda: len(saved()), 1, seconds=20)
+    with open(saved()[0], encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file))
 
 
-def test_rows_are_searched_filtered_sorted_counted_and_saved(serve, visit):
+def test_rows_are_searched_filtered_sorted_counted_and_saved(serve, visit, downloads):
     server, odd = serve("serve"), 'it\'s "x"'
     define(server, "order", ["id"], {"id": "int", odd: "string", "price": "decimal(9,2)", "at": "timestamp"})
     upsert(server, "order", *[("2025-01-01", {"id": i, odd: f"Item {i}", "price": i % 7}) for i in range(250)])
@@ -47,7 +56,7 @@ def test_rows_are_searched_filtered_sorted_counted_and_saved(serve, visit):
     expect(page.get_by_role("alert")).to_contain_text("soon")
     enter(page, "where.at", "not null")
     expect(total).to_have_text("4 matching rows")
-    assert [row[:2] for row in downloaded(page)] == [
+    assert [row[:2] for row in downloaded(page, downloads)] == [
         ["id", odd],
         ["0", "'=1+1"],
         ["1", texts[1]],
@@ -61,7 +70,7 @@ def test_rows_are_searched_filtered_sorted_counted_and_saved(serve, visit):
         page.get_by_role("link", name="price").click()
         expect(column(page, 1).first).to_have_text(first)
         expect(page.locator("[aria-sort]")).to_have_count(1)
-    saved = downloaded(page)
+    saved = downloaded(page, downloads)
     assert (len(saved), saved[1][:3], saved[-1][:3]) == (215, ["6", "Item 6", "6.00"], ["246", "Item 246", "1.00"])
 
 
@@ -93,7 +102,7 @@ def test_a_batch_and_a_tag_lead_to_their_rows_and_their_revert(serve, visit):
     expect(rows).to_have_text(["changed12025-02-012025-03-01n2→1", "removed22025-02-01openn9"])
 
 
-def test_sql_has_tables_a_grid_errors_at_their_place_and_a_link(serve, visit):
+def test_sql_has_tables_a_grid_errors_at_their_place_and_a_link(serve, visit, downloads):
     server = serve("demo")
     page = visit(server, "#/-/sql")
     page.locator("#sql").fill("SELECT 'é😀' AS a,\n  nope FROM ")
@@ -110,7 +119,7 @@ def test_sql_has_tables_a_grid_errors_at_their_place_and_a_link(serve, visit):
     expect(page.locator("tbody tr").first.locator("td")).to_have_text(["é😀", "4.50", str(2**63 - 1)])
     expect(page.locator(".plot")).to_have_count(0)
     expect(page.locator("details[open]")).to_have_count(1)
-    assert downloaded(page)[:2] == [["a", "price", "big"], ["é😀", "4.50", str(2**63 - 1)]]
+    assert downloaded(page, downloads)[:2] == [["a", "price", "big"], ["é😀", "4.50", str(2**63 - 1)]]
     shared = visit(server, "#" + page.locator("#share").get_attribute("href").split("#")[1])
     expect(shared.locator("#total")).to_have_text("5 rows")
 
