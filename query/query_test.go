@@ -126,6 +126,12 @@ func TestParameters(t *testing.T) {
 	r.expect("SELECT count(*) FROM p, shops_as_of($1) WHERE price > $2", "2", text("2025-06-01"), text("4.999"))
 	r.expect("SELECT id FROM shops WHERE id IN (SELECT unnest($1::JSON::BIGINT[]))", "3",
 		schema.Literal{Kind: schema.JSON, Text: "[2, 3]"})
+	list := schema.Literal{Kind: schema.JSON, Text: ` ["1.50 and more"]`}
+	for _, condition := range []string{"code IN $2", "code NOT IN ($2)", "len($2) > len($2::JSON::VARCHAR[])"} {
+		r.expect("SELECT $1 FROM p WHERE "+condition, "invalid_query: parameter 2 is an array*", text("[1]"), list)
+	}
+	r.expect("SELECT count(*) FROM p WHERE code IN ?", "invalid_query: parameter 1 is an array*", list)
+	r.expect("SELECT count(*) FROM p WHERE code IN ?::JSON::VARCHAR[]", "0", list)
 	r.expect("SELECT id FROM shops ORDER BY 1 LIMIT $1", "1", number("1"))
 	r.expect("SELECT $1", "invalid_query: the query has 1 parameters, and the request gives 0")
 	r.expect("SELECT $name", "invalid_query: a parameter is $1*", text(""))

@@ -213,8 +213,8 @@ func (a *attempt) columns(params []schema.Value) (columns []Column, selectList s
 }
 
 func (a *attempt) query(params []schema.Value, each func(*Page) error) error {
-	if len(params) != a.statement.Params {
-		return statement.Invalid("the query has %d parameters, and the request gives %d", a.statement.Params, len(params))
+	if err := a.statement.CheckParams(params); err != nil {
+		return err
 	}
 	if err := a.begin(); err != nil {
 		return err

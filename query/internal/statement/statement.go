@@ -39,6 +39,8 @@ type Statement struct {
 	edits []edit
 	// aliases has those of the sources.
 	aliases map[string]bool
+	// uncast has, by its number, the offset of a use of each parameter that is not cast there.
+	uncast map[int]int
 }
 
 // A Name is a use of a table or a table function: the first with a schema, or else the first of all.
@@ -114,6 +116,7 @@ func parseOnce(conn *duck.Conn, text sqltext.Text, macros map[string]string, edi
 	s := &Statement{
 		Text: text, Tables: map[string]Name{}, CTEs: map[string]bool{}, macros: macros,
 		TableFunctions: map[string]Name{}, Functions: map[string]bool{}, aliases: map[string]bool{},
+		uncast: map[int]int{},
 	}
 	count := 0
 	err = walk(trees[0], func(n *node) error {
@@ -129,6 +132,21 @@ func parseOnce(conn *duck.Conn, text sqltext.Text, macros map[string]string, edi
 		err = Invalid("a request takes one statement, and this one has %d", count)
 	}
 	return s, err
+}
+
+// CheckParams refuses values that do not suit the statement. To DuckDB an array is only its JSON text, in which
+// `name IN $1` would find every name that is a part of that text.
+func (s *Statement) CheckParams(params []schema.Value) error {
+	if len(params) != s.Params {
+		return Invalid("the query has %d parameters, and the request gives %d", s.Params, len(params))
+	}
+	for i, p := range params {
+		if start, found := s.uncast[i+1]; found && p.Kind() == schema.JSON && strings.HasPrefix(p.Text(), "[") {
+			return At(s.Position(start), Invalid(
+				"parameter %d is an array, and needs a cast: $%[1]d::JSON::VARCHAR[] is a list of strings", i+1))
+		}
+	}
+	return nil
 }
 
 var errNotAQuery = Invalid("only a query can run here: SELECT, DESCRIBE, SUMMARIZE, SHOW TABLES, " +
@@ -173,6 +191,10 @@ func (s *Statement) add(n *node, edited bool) error {
 		s.aliases[Lower(n.alias)] = true
 	}
 	switch {
+	case n.class == "PARAMETER":
+		if number, err := strconv.Atoi(n.key); err == nil && n.under != "child" { // which is what a cast holds
+			s.uncast[number] = n.start
+		}
 	case n.class != "":
 		return s.addExpression(n, edited)
 	case strings.HasSuffix(n.kind, "_NODE"):

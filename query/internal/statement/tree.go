@@ -82,7 +82,7 @@ func (n *node) set(member string, value json.Token) {
 		n.kind = text
 	case "alias":
 		n.alias = text
-	case "key":
+	case "key", "identifier":
 		n.key = text
 	case "path", "column_names":
 		n.path = append(n.path, text)
