@@ -38,6 +38,11 @@ func newBatches() *cobra.Command {
 		if *kind != "" && request.GetKind() == scdv1.BatchKind_BATCH_KIND_UNSPECIFIED {
 			return usageError(cmd, fmt.Errorf("--kind: %q is not one of %s", *kind, kinds))
 		}
+		for _, name := range []string{"batch", "tag", "caller", "kind"} {
+			if flag := flags.Lookup(name); flag.Changed && flag.Value.String() == "" { // as from an unset shell variable
+				return usageError(cmd, fmt.Errorf("--%s is empty, and so would keep every batch", name))
+			}
+		}
 		switch {
 		case !*rows:
 			return c.printBatches(ctx, request, int(*limit))

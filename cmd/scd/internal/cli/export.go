@@ -26,7 +26,7 @@ func newExport() *cobra.Command {
 			"  scd export customers --changes -o changes.jsonl.gz",
 	}
 	var to export.Output
-	asOf, knownAt := asOfFlag(cmd), knownAtFlag(cmd)
+	asOf, knownAt, asReceived := asOfFlag(cmd), knownAtFlag(cmd), asReceivedFlag(cmd)
 	history := cmd.Flags().Bool("history", false, "write every version")
 	changes := cmd.Flags().Bool("changes", false, "write the changes, snapshots and truncates, as JSON Lines")
 	outputFlags(cmd, &to, "format", "csv")
@@ -36,13 +36,16 @@ func newExport() *cobra.Command {
 		switch {
 		case (*history && *changes) || ((*history || *changes) && asOf.time != nil):
 			return usageError(cmd, errors.New("give only one of --as-of, --history and --changes"))
+		case *changes && *asReceived:
+			return usageError(cmd, errors.New("--as-received does not go with --changes, which are always as received"))
 		case err != nil:
 		case *changes:
 			rows, err = export.Changes(ctx, c.dimensions,
 				&scdv1.ExportChangesRequest{Dimension: args[0], KnownAt: knownAt.time}, &to)
 		default:
-			rows, err = export.Rows(ctx, c.dimensions,
-				&scdv1.ExportRequest{Dimension: args[0], AsOf: asOf.time, KnownAt: knownAt.time, History: *history}, &to)
+			rows, err = export.Rows(ctx, c.dimensions, &scdv1.ExportRequest{
+				Dimension: args[0], AsOf: asOf.time, KnownAt: knownAt.time, History: *history, AsReceived: *asReceived,
+			}, &to)
 		}
 		if err != nil || to.Path == "" {
 			return err
