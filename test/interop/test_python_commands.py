@@ -98,6 +98,8 @@ def test_revert_and_batches(d):
     assert [(b.tag, b.reverted_by) for b in d.batches(reverted=True)] == [("second", done.batch)]
     assert list(d.batches(tag="first")) == list(d.batches(batch=first.batch)) == [first]
     assert list(d.batches(caller="nobody")) == []
+    with pytest.raises(ValueError, match="would keep every batch"):
+        d.batches(batch=first.reverted_by)
     with pytest.raises(ValueError, match="give one of"):
         d.revert()
 
@@ -106,6 +108,9 @@ def test_erase_and_truncate(d):
     assert d.erase([A, date.min], dry_run=True).not_found == 1 and d.get(A)
     with pytest.raises(ValueError, match="never null"):
         d.erase([A, None])
+    for lone in (A, d.get(A)):
+        with pytest.raises(TypeError, match="an iterable of keys"):
+            d.erase(lone)
     result = d.erase(pd.DataFrame({"id": [A]}))
     assert (result.erased, result.versions, list(d.history(A))) == (1, 2, [])
     truncated = d.truncate(time=day(9))
@@ -172,6 +177,11 @@ def test_a_write_to_several_dimensions(client, d):
     assert (prices(d, A)[0], d.get(C), next(d.batches()).tag) == ((day(1), 3), None, "both")
     with pytest.raises(ValueError, match="has ended"):
         write.delete(d, [A])
+    for rows in ([], [{"n": 3}]):
+        with client.write() as write:
+            write.delete(d, [])
+            write.upsert(other, rows)
+        assert {name: result.accepted for name, result in write.results.items()} == {"d": 0, "other": len(rows)}
 
 
 def test_plan_and_version_ids(client, define):
@@ -204,6 +214,7 @@ def test_operations(serve, tmp_path):
         assert {result["dimension"] for result in client.sync(full=True)} == {"d", "twice"}
         assert pq.read_table(tmp_path / "tables/d/current")["id"].to_pylist() == [1]
         assert [verdict["clean"] for verdict in client.verify()["verdicts"]] == [True, True]
+        assert len(d.status(refreshes=1)["statuses"][0]["refreshes"]) == 1
         assert len(client.status()["statuses"]) == 2 and client.check() > 0
         with pytest.raises(ScdError, match="nightly"):
             client.run_source("nightly")

@@ -193,3 +193,24 @@ def test_agrees_with_enrich(server, define, tmp_path):
     assert (joined.schema.names, joined.schema.types) == (expected.schema.names, expected.schema.types)
     assert joined.to_pylist() == expected.to_pylist()
     assert set(column(joined, "scd_matched")) == {True, False}
+
+
+@pytest.mark.parametrize("ids", ["hash", "integer"])
+def test_ids_and_the_unknown_member_are_those_of_enrich(server, define, tmp_path, ids):
+    columns = {"id": "int", "a": ("string", 3), "b": ("decimal(38,2)", 6), "c": "date", "j": "json", "n": "int"}
+    unknown = {"a": "?", "b": Decimal("9" * 30 + ".5"), "c": "0001-01-01", "j": [1.5]}
+    d = define(columns, version_ids=ids, unknown=unknown)
+    d.upsert([{"id": 1, "a": "x", "n": 7}], time=day(1))
+    facts = pa.table({"id": [1, 2, None], "sale": [1, 2, 3]})
+    pq.write_table(facts, tmp_path / "facts.parquet")
+    server.ok("enrich", "d", str(tmp_path / "facts.parquet"), "--current", "-o", str(tmp_path / "enriched.parquet"))
+    assert d.join(facts, current=True).to_pylist() == pq.read_table(tmp_path / "enriched.parquet").to_pylist()
+    joined = d.join(facts.to_pandas(), current=True)
+    assert joined.merge(d.history().to_pandas(), on="scd_version_id")["sale"].tolist() == [1]
+
+
+def test_a_joined_json_string_can_be_written_back(define):
+    d = define({"id": "int", "j": "json"})
+    d.upsert([{"id": 1, "j": "[1]"}])
+    written = d.upsert(d.join(pd.DataFrame({"id": [1]}), current=True)[["id", "j"]])
+    assert list(d.affected(written.tag)) == []

@@ -122,6 +122,7 @@ def test_sql(client, define):
     for params, message in [
         ("ab", "must be a list"),
         ({"a": 1}, "must be a list"),
+        (pd.DataFrame({"a": [1]}), "must be a list"),
         ([datetime.min], r"\$1.*no time zone"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):
@@ -129,6 +130,9 @@ def test_sql(client, define):
     with pytest.raises(ScdError) as caught:
         client.sql("SELECT nope").to_arrow()
     assert caught.value.position == 8
+    with pytest.raises(ScdError, match="needs a cast") as caught:
+        list(client.sql("FROM d WHERE a IN $1", [["x"]]))
+    assert caught.value.position == 19
     late = "SELECT if(range < 1e6, 1, error('late')) FROM range(2000000)"
     for statement, message in [("SELECT nope", "nope"), (late, "late")]:
         for read in (list, lambda rows: rows.to_polars()):
@@ -244,6 +248,8 @@ def test_a_proposal_from_cells():
     assert definition["key"] == ["n"]
     types = ["int", "string", "decimal(38,9)", "decimal(38,9)", "string", "json", "string"]
     assert [c["type"] for c in definition["columns"]] == types
+    unsigned = pa.table({"id": pa.array([1, 2], pa.uint64()), "hash": pa.array([2**63, None], pa.uint64())})
+    assert [c["type"] for c in propose(unsigned, "d")["columns"]] == ["int", "decimal(38,9)"]
     assert propose(pl.DataFrame({"paid": [1], "customerId": [1]}), "d")["key"] == ["customerId"]
     for columns, settings, message in [
         ({"id": [1, 1], "sku": ["a", "b"]}, {}, "gap or a repeat"),

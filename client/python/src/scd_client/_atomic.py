@@ -111,16 +111,18 @@ class Write:
         items = _send.whole(changes, "Write each dimension by itself, in batches")
         if changes.added:  # the request has no place for its type
             raise ValueError(f"column {changes.added[0]['name']!r} is new to {name}: add it with an upsert of its own")
-        if items:
-            self._parts.setdefault(name, (schema, []))[1].extend(items)
+        self._parts.setdefault(name, (schema, []))[1].extend(items)
 
     def _commit(self) -> None:
-        if not self._parts:
-            return
-        writes = [_send.body("changes", items, dimension=name) for name, (_, items) in self._parts.items()]
-        request = _send.body("writes", writes, tag=self._tag, request_id=self._request_id)
-        answer = _send.post_whole(partial(self._transport.call, "POST", "/v1/write"), request, self._tag)
-        for (name, (schema, _)), raw in zip(self._parts.items(), answer["results"], strict=True):
-            self.results[name] = _decode.record(
-                WriteResult, schema, raw, tag=self._tag, batches=(raw["batch"],), preview=()
-            )
+        writes = {
+            name: _send.body("changes", items, dimension=name) for name, (_, items) in self._parts.items() if items
+        }
+        results = dict.fromkeys(self._parts, _send.nothing_written(self._tag))
+        if writes:
+            request = _send.body("writes", list(writes.values()), tag=self._tag, request_id=self._request_id)
+            answer = _send.post_whole(partial(self._transport.call, "POST", "/v1/write"), request, self._tag)
+            for name, raw in zip(writes, answer["results"], strict=True):
+                results[name] = _decode.record(
+                    WriteResult, self._parts[name][0], raw, tag=self._tag, batches=(raw["batch"],), preview=()
+                )
+        self.results = results

@@ -42,18 +42,15 @@ class Audit(Handle):
         caller: str | None = None,
         reverted: bool = False,
         batch: str | None = None,
-        request_id: str | None = None,
         known_at: Time | None = None,
         page_size: int | None = None,
     ) -> Iterator[Batch]:
         """Yields the batches that pass every filter given, newest first. With reverted, only those that have been."""
-        filters = {"tag": tag, "kind": kind, "caller": caller, "batch": batch, "request_id": request_id}
-        query = {
-            **filters,
-            **flags(reverted=reverted),
-            **times(known_at=known_at),
-            "page_size": page_size,
-        }
+        filters = {"tag": tag, "kind": kind, "caller": caller, "batch": batch}
+        for name, value in filters.items():
+            if value == "":  # which a result has where there is no tag or batch
+                raise ValueError(f"{name} is empty, and so would keep every batch")
+        query = {**filters, **flags(reverted=reverted), **times(known_at=known_at), "page_size": page_size}
         return self._records(Batch, self._schema(), "batches", query)
 
     def affected(

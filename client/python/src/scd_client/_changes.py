@@ -24,7 +24,7 @@ def keys_of(data: Any, schema: Schema) -> Iterator[Row | Invalid]:
         for columns in _slices(table, schema, schema.key):
             yield from (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
         return
-    if isinstance(data, Mapping | str | bytes):
+    if isinstance(data, Mapping | Version | str | bytes) or not isinstance(data, Iterable):
         raise TypeError(f"keys must be a table or an iterable of keys, not one {type(data).__name__}")
     cells = cells_of(data)
     for key in data if cells is None else cells:

@@ -35,7 +35,7 @@ class Handle(Resource):
         return definition
 
     def _schema(self, as_received: bool = False) -> Schema:
-        return Schema.of(self.definition(), as_received)
+        return Schema.of(self._transport.call("GET", self._path), as_received)
 
     def _check_unaltered(self, schema: Schema) -> None:
         """An answer does not name its types. They are known if the definition is the same before and after it."""

@@ -1,5 +1,6 @@
 """The point-in-time join. Its columns are named as by `scd enrich`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import tzinfo
@@ -11,8 +12,9 @@ from ._schema import Field, Schema
 from ._send import BATCH_BYTES, Post, renumber
 from ._tables import Table, require
 
-_META = {
-    "version_id": Field("scd_version_id", "string"),
+_UNKNOWN_ID = "-1"
+_INTEGER = re.compile(r"-?[0-9]{1,19}")
+_SPAN = {
     "valid_from": Field("scd_valid_from", "timestamp"),
     "valid_to": Field("scd_valid_to", "timestamp"),
 }
@@ -42,7 +44,7 @@ class Join:
         for name in (*self.key, *self.time_columns.values()):
             require(table, name)
         fields = self._choose(columns)
-        names = self._name([*fields, *_META.values(), _MATCHED], prefix)
+        names = self._name([*fields, self._id_field(), *_SPAN.values(), _MATCHED], prefix)
         added: dict[str, list[Any]] = {name: [] for name in names}
         # An empty table gets one empty part, which carries the type.
         for start in range(0, max(table.length, 1), batch_size):
@@ -50,6 +52,9 @@ class Join:
             for name, part in zip(names, self._parts(fields, found), strict=True):
                 added[name].append(part)
         return table.extended(added)
+
+    def _id_field(self) -> Field:
+        return Field("scd_version_id", "int" if self.schema.integer_ids else "string")
 
     def _choose(self, columns: Sequence[str] | None) -> list[Field]:
         if columns is None:
@@ -108,7 +113,10 @@ class Join:
         return [None if lookup is None else found[lookup] for lookup in lookups]
 
     def _parts(self, fields: list[Field], found: list[Any]) -> list[Any]:
-        parts = []
+        parts, matched = [], [version is not None for version in found]
+        if self.schema.unknown is not None:
+            member = {"values": self.schema.unknown, "version_id": _UNKNOWN_ID, **dict.fromkeys(_SPAN)}
+            found = [version or member for version in found]
         for field in fields:
             raws = [version and version["values"][field.name] for version in found]
             if field.kind == "json" and self.table.json_as_text:
@@ -116,13 +124,14 @@ class Join:
             else:
                 values = _decode.column(self.schema, field, raws)
             parts.append(self.table.part(field, values))
-        for member, field in _META.items():
-            parts.append(
-                self.table.part(
-                    field, _decode.column(self.schema, field, [version and version[member] for version in found])
-                )
-            )
-        return [*parts, self.table.matched([version is not None for version in found])]
+        ids = [version and version["version_id"] for version in found]
+        if self.schema.integer_ids:  # a version has a hash if known_at is before the move to integers
+            ids = [int(text) if text and _INTEGER.fullmatch(text) else None for text in ids]
+        parts.append(self.table.part(self._id_field(), ids))
+        for name, field in _SPAN.items():
+            times = [version and version[name] for version in found]
+            parts.append(self.table.part(field, _decode.column(self.schema, field, times)))
+        return [*parts, self.table.matched(matched)]
 
 
 def ask(post: Post, schema: Schema, lookups: list[str], rows: Sequence[int]) -> list[Any]:

@@ -22,10 +22,13 @@ class Operations(Resource):
         settings = {"full": bool(full), "check": bool(check), "take_over": bool(take_over)}
         return list(self._run("sync", destination=destination, **settings)["results"])
 
-    def status(self, *, destination: str | None = None) -> dict[str, Any]:
-        """Returns how the destinations, sources, derived dimensions, scheduled changes and backup stand."""
-        answer = self._transport.call("GET", self._status_path, query={"destination": destination})
-        return dict(_decode.json_value(answer))
+    def status(self, *, destination: str | None = None, refreshes: int | None = None) -> dict[str, Any]:
+        """Returns how the destinations, sources, derived dimensions, scheduled changes and backup stand.
+
+        refreshes is how many of the latest to list, up to 50.
+        """
+        query = {"destination": destination, "refreshes": refreshes}
+        return dict(_decode.json_value(self._transport.call("GET", self._status_path, query=query)))
 
     def suspend(self, *, destination: str | None = None, refresh_only: bool = False) -> dict[str, Any]:
         """Stops syncs and refreshes, and returns the status."""

@@ -1,7 +1,7 @@
 """The DataFrames of pandas."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import _arrow, _decode, _json
@@ -32,7 +32,7 @@ def cells(series: Any, for_json: bool = False) -> list[Any]:
 
 def _unless_json_text(value: Any) -> Any:
     """A frame that was read from a file has JSON as text, which must not be stored as one long JSON string."""
-    if type(value) is not str or not value.lstrip().startswith(("{", "[")):
+    if not _opens_like_json(value):
         return value
     try:
         _json.loads(value)
@@ -56,16 +56,20 @@ class _String(str):
     __slots__ = ()
 
 
-def _parse(text: str) -> Any:
-    value = _decode.json_value(_json.loads(text))
-    return _String(value) if isinstance(value, str) and value.lstrip().startswith(("{", "[")) else value
+def _opens_like_json(value: Any) -> bool:
+    return type(value) is str and value.lstrip().startswith(("{", "["))
+
+
+def _objects(values: Iterable[Any]) -> Any:
+    """Only a json column has strings among its objects."""
+    marked = (_String(value) if _opens_like_json(value) else value for value in values)
+    return sys.modules["pandas"].Series(sys.modules["numpy"].fromiter(marked, object), dtype=object)
 
 
 def _series_of(column: Any) -> Any:
-    pa, pd, np = sys.modules["pyarrow"], sys.modules["pandas"], sys.modules["numpy"]
+    pa, pd = sys.modules["pyarrow"], sys.modules["pandas"]
     if _arrow.is_json(column.type):
-        values = (None if text is None else _parse(text) for text in column.to_pylist())
-        return pd.Series(np.fromiter(values, object, len(column)), dtype=object)
+        return _objects(text and _decode.json_value(_json.loads(text)) for text in column.to_pylist())
     if column.type == pa.float64():  # pandas' own conversion would make NaN missing
         return pd.Series(pd.arrays.FloatingArray(column.to_numpy(), column.is_null().to_numpy()))
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype(), pa.string(): pd.StringDtype()}
@@ -120,7 +124,7 @@ class Frame:
                 [None if value is None else value.replace(tzinfo=None) for value in values], "datetime64[us]"
             )
             return pd.Series(naive).dt.tz_localize("UTC")
-        return pd.Series(np.fromiter(values, object, len(values)), dtype=object)
+        return _objects(values)
 
     def matched(self, flags: list[bool]) -> Any:
         return self._pd.Series(flags, dtype="bool")

@@ -87,10 +87,17 @@ def has_value(table: Table, name: str) -> bool:
 
 def column_type(table: Table, name: str) -> str | None:
     """Returns None for a column that has neither a type nor a value."""
+    spelt = table.type_of(name)
+    if spelt == "int" and not all(_is_int64(cell) for cell in _cells(table, name) if cell is not None):
+        spelt = None  # the dtype is unsigned, or has 128 bits
     try:
-        return table.type_of(name) or cells_type(_cells(table, name), name)
+        return spelt or cells_type(_cells(table, name), name)
     except Invalid as invalid:
         raise ValueError(f"column {name!r}: {invalid.cause}") from None
+
+
+def _is_int64(number: int) -> bool:
+    return -(2**63) <= number < 2**63
 
 
 def cells_type(cells: Iterable[Any], name: str) -> str | None:
@@ -105,7 +112,7 @@ def cells_type(cells: Iterable[Any], name: str) -> str | None:
         kinds.add(kind)
         if kind in ("int", "decimal") and (number := Decimal(value)).is_finite():
             whole, scale = max(whole, number.adjusted() + 1), max(scale, -int(number.as_tuple().exponent))
-            if kind == "int" and not -(2**63) <= value < 2**63:
+            if kind == "int" and not _is_int64(value):
                 kinds.add("decimal")
     if "decimal" in kinds and kinds <= {"int", "decimal"}:
         if whole + scale > _PRECISION:

@@ -10,10 +10,11 @@ from ._errors import Invalid
 from ._http import Transport
 from ._rows import Rows
 from ._schema import Field
+from ._tables import table_of
 
 
 def query(transport: Transport, sql: str, params: Iterable[object], times: dict[str, object]) -> Rows[dict[str, Any]]:
-    if isinstance(params, Mapping | str | bytes | set):
+    if isinstance(params, Mapping | str | bytes | set) or table_of(params):
         raise TypeError(f"params must be a list with the values of $1, $2 and so on, not a {type(params).__name__}")
     texts = []
     for number, value in enumerate(params, 1):

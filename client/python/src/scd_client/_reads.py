@@ -114,7 +114,7 @@ class Reads(Handle):
         have other names. The result has the same rows in the same order, and adds the dimension's columns,
         scd_version_id, scd_valid_from, scd_valid_to and scd_matched. Each gets the prefix, and then the dimension's
         name if the table has that column too. A fact is unmatched if its key had no live row, if its key or time is
-        missing, or with skip_invalid cannot be read.
+        missing, or with skip_invalid cannot be read. It then gets the unknown member, or else nulls.
         """
         if (time_column is not None) + (as_of is not None) + bool(current) != 1:
             raise ValueError("give one of time_column, which joins each fact at its own time, as_of and current")

@@ -39,16 +39,21 @@ class Schema:
     """All but the previous_ and current_ ones."""
     by_sequence: bool
     adds_columns: bool
+    integer_ids: bool
+    unknown: dict[str, Any] | None
+    """The unknown member's value for each field, as the JSON parser gave it."""
     as_received: bool
     """Set for a read that takes every column to be of type 2."""
 
     @classmethod
     def of(cls, definition: dict[str, Any], as_received: bool = False) -> "Schema":
         fields, derived = {}, {} if as_received else _DERIVED
+        given, unknown = definition.get("unknown"), {}
         for column in definition["columns"]:
             for prefix in ("", derived.get(column.get("scd"), "")):
                 name = prefix + column["name"]
                 fields[name] = Field.of(name, column["type"])
+                unknown[name] = None if prefix == "previous_" else (given or {}).get(column["name"])
         return cls(
             name=definition["name"],
             key=tuple(definition["key"]),
@@ -56,6 +61,8 @@ class Schema:
             settable=frozenset(column["name"] for column in definition["columns"]),
             by_sequence=definition.get("order") == "sequence",
             adds_columns=definition.get("new_columns") == "add",
+            integer_ids=definition.get("version_ids") == "integer",
+            unknown=None if given is None else unknown,
             as_received=bool(as_received),
         )
 

@@ -162,6 +162,11 @@ class Batches:
         return f"Of the first {done} rows, {self._counts['accepted']} were written{doubt}. The tag is {self._tag}."
 
 
+def nothing_written(tag: str) -> WriteResult:
+    counts: dict[str, Any] = dict.fromkeys(_COUNTS, 0)
+    return WriteResult(tag=tag, batches=(), recorded_at=None, rejected=(), **counts)
+
+
 def _previews(changes: Changes, answer: dict[str, Any]) -> tuple[Preview, ...]:
     keys = answer.get("preview", {}).get("keys", [])
     return tuple(_decode.record(Preview, changes.schema, key) for key in keys)
