@@ -1,10 +1,10 @@
 // A derived dimension's query, and how its refresh stands.
 
 import { h } from "./dom.js";
-import { badge, card, facts, problem, since, stat, stateBadge, when } from "./parts.js";
+import { badge, card, facts, notice, problem, since, stat, stateBadge, when } from "./parts.js";
 import { link } from "./route.js";
 import { table } from "./table.js";
-import { duration } from "./time.js";
+import { clock, duration, millis } from "./time.js";
 import { number } from "./values.js";
 
 /** @type {import("./table.js").Heading<DerivedRefresh>[]} */
@@ -20,13 +20,25 @@ const refreshHeadings = [
 /** @param {Derived} s */
 const target = (s) => (s.target_lag_seconds === undefined ? "refreshed on request" : `target ${duration(s.target_lag_seconds)}`);
 
+const refreshLink = (/** @type {Derived} */ { dimension, state }) =>
+  h("a", { href: link(dimension, "replication") }, stateBadge(state, `refresh ${state}`));
+
+/** A result that is about to be refreshed gets no notice, which would come and go under the pointer. @param {Derived} status */
+export function behindNotice(status) {
+  const { state, lag_seconds, reflected_at } = status;
+  const isBehind = lag_seconds > (state === "failing" || state === "suspended" ? 0 : 10);
+  return (
+    isBehind && reflected_at && notice(`This result is from ${clock(millis(reflected_at))}, and is out of date. `, refreshLink(status))
+  );
+}
+
 /** @param {Definition} dimension @param {Derived} status @param {Child} title */
-export function queryCard({ name, query, sources = [] }, status, title = "Query") {
-  const { state, error, method, lag_seconds } = status;
+export function queryCard({ query, sources = [] }, status, title = "Query") {
+  const { error, method, lag_seconds } = status;
   const links = sources.map((source) => h("a", { href: link(source) }, source));
   return card(
     title,
-    h("a", { href: link(name, "replication") }, stateBadge(state, `refresh ${state}`)),
+    refreshLink(status),
     error && problem(error),
     h("pre", { class: "query code" }, query),
     facts([

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { contrast } from "./contrast.js";
 import { extent, filterBadge, knownControl, pastControl, toolbar } from "./controls.js";
 import { h } from "./dom.js";
-import { overwrittenNotice } from "./overwritten.js";
+import { inheritedNotices, overwrittenNotice } from "./overwritten.js";
 import { attempt, card, empty } from "./parts.js";
 import { amended, atSameTime, following } from "./route.js";
 import { paged, table } from "./table.js";
@@ -66,6 +66,7 @@ async function found(visit) {
   );
   return [
     overwrittenNotice(dimension, "This compares the values that had been received for the two times."),
+    inheritedNotices(dimension, visit.all),
     all.rows.length > 0
       ? differenceCard(visit, "Rows that differ", all)
       : h("div", { class: "card" }, empty("The rows are the same at both times")),

@@ -1,7 +1,8 @@
 // Chooses the view that the address names, and draws the menu and the tabs around it.
 
-import { definition, isRefusal, read } from "./api.js";
+import { definition, isRefusal, read, status } from "./api.js";
 import { batches } from "./batches.js";
+import { behindNotice } from "./derived.js";
 import { differences } from "./differences.js";
 import { h } from "./dom.js";
 import { graph } from "./graph.js";
@@ -60,13 +61,17 @@ export function header(dimension) {
   return h("header", {}, h("h1", {}, dimension.name), h("div", { class: "tabs" }, tabs));
 }
 
-/** Whatever changes a dimension's rows is a batch in its log. @param {Definition} dimension @param {AbortSignal} signal */
-async function versionOf(dimension, signal) {
-  const latest = await read(dimension.name, "batches", { page_size: 1 }, signal).catch((error) => {
-    if (!isRefusal(error)) throw error;
-    return error.reason;
-  });
-  return JSON.stringify([dimension, latest]);
+/**
+ * Whatever changes a dimension's rows is a batch. A large one is in the log from its start, and in the status from its end.
+ * @param {Definition} dimension @param {AbortSignal} signal
+ */
+async function standingOf(dimension, signal) {
+  const unlessRefused = (/** @type {unknown} */ error) => (isRefusal(error) ? null : Promise.reject(error));
+  const [logged, now] = await Promise.all([
+    read(dimension.name, "batches", { page_size: 1 }, signal).catch(unlessRefused),
+    status(signal, dimension.name).catch(unlessRefused),
+  ]);
+  return { version: JSON.stringify([dimension, logged, now?.freshness[0]?.latest_batch]), refresh: now?.derived[0] };
 }
 
 /** @param {Definition[]} all @param {Page} page @returns {Promise<Child>} */
@@ -76,6 +81,7 @@ export async function content(all, page) {
   if (name === "" || name === serverWide) return (serverViews.get(view) ?? missing)(all, page);
   // If it is not in the list, the server's refusal says why.
   const dimension = all.find((each) => each.name === name) ?? (await definition(name, page.signal));
-  const visit = { ...page, dimension, version: await versionOf(dimension, page.signal) };
-  return [header(dimension), await attempt(() => (views.get(view)?.draw ?? missing)(visit))];
+  const { version, refresh } = await standingOf(dimension, page.signal);
+  const drawn = await attempt(() => (views.get(view)?.draw ?? missing)({ ...page, all, dimension, version }));
+  return [header(dimension), view !== "replication" && refresh && behindNotice(refresh), drawn];
 }

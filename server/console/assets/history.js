@@ -5,7 +5,7 @@ import { changeCard, readChanges } from "./changes.js";
 import { choice, keyControl, knownControl, timeControl, toolbar } from "./controls.js";
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
-import { overwrittenColumns } from "./overwritten.js";
+import { inheritedNotices, overwrittenColumns } from "./overwritten.js";
 import { attempt, badge, card, empty } from "./parts.js";
 import { amended, amending } from "./route.js";
 import { exact, inOrder, sortable } from "./time.js";
@@ -51,6 +51,7 @@ async function story(visit) {
   const arrivals = changes.filter(({ effective_at: at }) => (!start || sortable(at) >= sortable(start)) && isBeforeEnd(at));
   const drawn = timeline(visit, { versions: inView(stored), received: inView(received), changes: arrivals, start, end, horizon });
   return [
+    dimension.history !== false && inheritedNotices(dimension, visit.all),
     card(title, h("span", { class: "row wide faint" }, summary), drawn, legend()),
     query.has("column") && (await attempt(() => explanation(visit))),
     changeCard(visit, changes, isAll),

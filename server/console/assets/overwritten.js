@@ -2,6 +2,8 @@
 
 import { h } from "./dom.js";
 import { notice } from "./parts.js";
+import { atSameTime } from "./route.js";
+import { fields } from "./values.js";
 
 /** Says what a column shows in place of the value of its time, if it does. @param {Definition} dimension @param {Column} column */
 export function shownInstead({ type1 }, { scd, addedFor }) {
@@ -20,9 +22,30 @@ export function overwrittenBadge(dimension, column) {
   return instead && h("span", { class: "badge warn overwritten", title }, `type ${(column.addedFor ?? column).scd}: ${instead}`);
 }
 
-/** @param {Definition} dimension @param {Child[]} consequence */
-export function overwrittenNotice(dimension, ...consequence) {
-  const named = overwrittenColumns(dimension).map(({ name, scd }) => `${name} (type ${scd})`);
+/** @param {Definition} dimension @param {Child} consequence */
+export function overwrittenNotice(dimension, consequence, columns = overwrittenColumns(dimension)) {
+  const named = columns.map((column) => `${column.name} (type ${(column.addedFor ?? column).scd})`);
   const subject = `In ${dimension.name}, ${new Intl.ListFormat("en").format(named)} ${named.length > 1 ? "keep" : "keeps"}`;
   return named.length > 0 && notice(`${subject} no versions. `, consequence);
+}
+
+/** @param {Definition} dimension */
+export const whereReceived = (dimension) => [
+  h("a", { href: atSameTime(dimension, "history") }, `The history of ${dimension.name}`),
+  " has the values received.",
+];
+
+/**
+ * A derived dimension takes over what such a column shows. It counts as reading those whose names occur in its columns, or in a
+ * query of any layer.
+ * @param {Definition} dimension @param {Definition[]} all
+ */
+export function inheritedNotices(dimension, all) {
+  const layers = new Set([dimension]);
+  for (const { sources } of layers) for (const source of all) if (sources?.includes(source.name)) layers.add(source);
+  const text = [...dimension.columns.map(({ name }) => name), ...[...layers].map(({ query }) => query)].join("\n").toLowerCase();
+  return [...layers].slice(1).map((source) => {
+    const read = fields(source).filter((column) => shownInstead(source, column) && text.includes(column.name.toLowerCase()));
+    return overwrittenNotice(source, [`So the past of ${dimension.name} may rest on values of other times. `, whereReceived(source)], read);
+  });
 }

@@ -5,7 +5,7 @@ import { extent, keyControl, knownControl, parameterBox, pastControl, toolbar } 
 import { h } from "./dom.js";
 import { downloadButton } from "./download.js";
 import { filterHelp, filterName, rowColumns, rowStatements } from "./filters.js";
-import { overwrittenBadge, overwrittenNotice, shownInstead } from "./overwritten.js";
+import { inheritedNotices, overwrittenBadge, overwrittenNotice, shownInstead } from "./overwritten.js";
 import { card, empty, problem, when } from "./parts.js";
 import { amending, atSameTime, following } from "./route.js";
 import { paged, pagesShown, table } from "./table.js";
@@ -114,6 +114,7 @@ export async function rows(visit) {
       keyControl(visit, (key) => atSameTime(dimension, "history", { key })),
     ),
     query.get("as_of") && overwrittenNotice(dimension, "A marked value may not be that of this time. Click it to see the value received."),
+    query.get("as_of") && inheritedNotices(dimension, visit.all),
     found,
   ];
 }

@@ -6,7 +6,7 @@ import { boxOf, h } from "./dom.js";
 import { downloadButton } from "./download.js";
 import { quoted } from "./filters.js";
 import { lineChart } from "./linechart.js";
-import { overwrittenBadge, overwrittenNotice } from "./overwritten.js";
+import { inheritedNotices, overwrittenBadge, overwrittenNotice, whereReceived } from "./overwritten.js";
 import { card, empty, pageTitle, problem } from "./parts.js";
 import { amended, go } from "./route.js";
 import { sliced, table } from "./table.js";
@@ -113,7 +113,10 @@ function answer(all, page, statement) {
   );
   grid.classList.add("tall");
   return [
-    past.map((dimension) => overwrittenNotice(dimension, "Their past values are not those received for that time.")),
+    past.map((dimension) => [
+      overwrittenNotice(dimension, ["A past row may show a value of another time. ", whereReceived(dimension)]),
+      inheritedNotices(dimension, all),
+    ]),
     lineChart(result, page.query),
     grid,
   ];

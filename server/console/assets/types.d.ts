@@ -247,6 +247,7 @@ interface Page {
 
 /** A page about one dimension. The version is another whenever its definition or its rows may be. */
 interface Visit extends Page {
+  all: Definition[];
   dimension: Definition;
   version: string;
 }

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+from functools import partial
 
 import pytest
 from confluent_kafka import Producer
@@ -124,6 +125,33 @@ def test_a_view_that_is_slow_to_read_says_since_when(serve, visit):
     expect(page.locator("#banner")).to_contain_text("slow to read. What you see is from")
     held[0].continue_()
     expect(page.locator("#banner")).to_be_empty()
+
+
+def test_rows_are_read_again_when_a_large_batch_has_reached_them_all(serve, visit):
+    server = serve("demo")
+    page = visit(server, "#/products/rows")
+
+    def answer(body, route, _):
+        route.fulfill(body=body)
+
+    # These two answers are those of a batch that is in the log, and has yet to reach the key.
+    for what in ["status?refreshes=0", "rows?page_size=100"]:
+        page.route(f"**/{what}", partial(answer, server.send("GET", f"/v1/dimensions/products/{what}")))
+    with page.expect_response("**/rows?*"):
+        upsert(server, "products", ("2025-06-01", {"sku": "MUG", "price": 6}))
+    page.unroute_all()
+    expect(page.locator("td.numeric")).to_have_text(["6.00"])
+
+
+def test_a_derived_result_that_is_behind_says_from_when_it_is(serve, visit):
+    server = serve("demo")
+    server.send("POST", "/v1/dimensions/regions:suspend", '{"refresh_only": true}')
+    upsert(server, "customers", ("2025-08-01", {"customer_id": 9, "region": "US"}))
+    page = visit(server, "#/regions/rows")
+    expect(page.get_by_role("note")).to_have_text(re.compile(r"is from \d.*out of date. refresh suspended"))
+    server.ok("resume", "regions")
+    expect(column(page, 2)).to_have_text(["3"])
+    expect(page.get_by_role("note")).to_have_count(0)
 
 
 def test_a_click_while_the_server_is_down_comes_back_by_itself(serve, visit):

@@ -327,6 +327,16 @@ def test_an_overwritten_column_is_marked_and_leads_to_the_value_received(serve, 
         page = visit(server, "#/-/sql?" + urlencode(asked))
         expect(page.get_by_role("columnheader", name="email")).to_contain_text("type 1")
 
+    define(server, "whole", ["customer_id"], {}, query="SELECT customer_id, lower(email) AS address FROM customers")
+    define(server, "mail", ["customer_id"], {}, query="FROM whole")
+    for address in ["-/sql?sql=FROM+mail_history", "mail/diff", "mail/history?key=452", "mail/rows?as_of=2025-02-15"]:
+        page.goto(f"http://{server.http}/#/regions/rows?as_of=2025-02-15")
+        expect(page.get_by_role("note")).to_have_count(0)
+        page.goto(f"http://{server.http}/#/{address}")
+        expect(page.get_by_role("note")).to_contain_text("In customers, email (type 1) keeps no versions")
+    page.get_by_role("link", name="The history of customers").click()
+    expect(page).to_have_url(re.compile("customers/history.as_of=2025-02-15"))
+
 
 def test_a_value_has_its_own_period(serve, visit):
     server = serve("serve")
