@@ -17,7 +17,7 @@ class ScdError(Exception):
     position: int | None = None
     """The place in a query's statement, from 1, of the error, if it has one."""
     written: WriteResult | None = None
-    """From an upsert or a delete that had begun: the batches that were acknowledged before the failure."""
+    """From an upsert, a correction or a delete that had begun: the batches acknowledged before the failure."""
     in_doubt: bool = False
     """The request that failed may have taken effect all the same."""
 
