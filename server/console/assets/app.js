@@ -63,7 +63,7 @@ function show(page, readAt) {
   const title = isSignedOut ? "" : [dimension, view, ...query.getAll("key")].filter((each) => each && each !== serverWide).join(" · ");
   patch(nav, !isSignedOut && menu(all));
   patch(main, page);
-  if (main.ariaBusy !== "false") restoreScroll(title !== shown.view);
+  if (main.ariaBusy !== "false") restoreScroll(title !== shown.view, shown.address ?? "");
   shown = { address: location.hash, view: title, readAt };
   document.title = title ? `${title} · scd` : "scd";
 }

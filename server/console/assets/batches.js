@@ -6,21 +6,23 @@ import { differenceCard } from "./differences.js";
 import { h } from "./dom.js";
 import { overwrittenNotice } from "./overwritten.js";
 import { attempt, card, code, command, empty, facts, when } from "./parts.js";
-import { amended, current, link } from "./route.js";
+import { amended, atSameTime, current, link } from "./route.js";
 import { paged, table } from "./table.js";
-import { number } from "./values.js";
+import { number, withSigns } from "./values.js";
 
 const filterNames = ["batch", "tag", "kind", "caller", "reverted"];
+const kindsWithRows = ["upsert", "snapshot", "truncate", "revert"];
 
 /** @param {Definition} dimension @param {string} batch */
-export const batchLink = ({ name }, batch) => batch && h("a", { href: link(name, "batches", { batch }) }, code(batch));
+export const batchLink = (dimension, batch) => batch && h("a", { href: atSameTime(dimension, "batches", { batch }) }, code(batch));
 
 /** Adds a filter in the Batches view, and leads there from any other. @param {Definition} dimension @param {Query} filter */
-const filtered = ({ name }, filter) =>
-  current().view === "batches" ? amended({ ...filter, batch: null, only: null }) : link(name, "batches", filter);
+const filtered = (dimension, filter) =>
+  current().view === "batches" ? amended({ ...filter, batch: null, only: null }) : atSameTime(dimension, "batches", filter);
 
 /** @param {Definition} dimension @param {string} tag */
-export const tagLink = (dimension, tag) => tag && h("a", { href: filtered(dimension, { tag }) }, h("bdi", { class: "value" }, tag));
+export const tagLink = (dimension, tag) =>
+  tag && h("a", { href: filtered(dimension, { tag }) }, h("bdi", { class: "value" }, withSigns(tag)));
 
 /** @param {Definition} dimension @param {import("./table.js").Rows<Batch>} found */
 export function batchTable(dimension, found) {
@@ -97,16 +99,19 @@ async function listed(visit) {
   const all = showsRows && found.hasMore && h("a", { href: amended({ list: true }) }, "All its batches");
   const back = query.has("list") && tag && h("a", { href: amended({ list: null }) }, "The rows that it changed");
   const aside = h("span", { class: "row wide" }, set, all, back);
-  if (found.rows.length === 0) return card("Batches", aside, empty("The log has no such batch"));
+  if (found.rows.length === 0)
+    return card("Batches", aside, empty(Object.values(filters).some(Boolean) ? "The log has no such batch" : "The log is empty"));
+  const hasRows = !batch || kindsWithRows.includes(found.rows[0]?.kind ?? "");
   const revertedBy = batch && found.rows[0]?.reverted_by;
   return [
     card(
       "Batches",
       aside,
       batchTable(dimension, { rows: found.rows, hasMore: found.hasMore && !showsRows }),
+      !hasRows && h("footer", { class: "faint" }, "A batch of this kind has no rows to compare, and cannot be reverted."),
       revertedBy && facts([["Reverted by", batchLink(dimension, revertedBy)]]),
     ),
-    showsRows && (await attempt(() => affected(visit, batch ? "batch" : "tag", batch || tag || ""))),
+    showsRows && hasRows && (await attempt(() => affected(visit, batch ? "batch" : "tag", batch || tag || ""))),
   ];
 }
 

@@ -3,7 +3,7 @@
 import { count, get } from "./api.js";
 import { boxOf, h } from "./dom.js";
 import { amended, amending, current, go } from "./route.js";
-import { exact, fromMillis, fromTyped, millis, now } from "./time.js";
+import { beginning, exact, fromMillis, fromTyped, inOrder, millis, now } from "./time.js";
 import { keyColumns } from "./values.js";
 
 /**
@@ -39,7 +39,15 @@ export function timeControl(name, label, extra, unset = "now") {
   const given = current().query.get(name) ?? "";
   const title = "A date such as 2025-03-01, or a time such as 2025-03-01 14:30, in UTC";
   const value = /^[\d-]+T[\d:.]+Z$/.test(given) ? exact(given) : given;
-  return control(name, label, parameterBox(name, { value, placeholder: unset, title }, fromTyped), extra);
+  const spelt = (/** @type {string} */ typed) => (typed.trim().toLowerCase() === unset ? "" : fromTyped(typed));
+  return control(name, label, parameterBox(name, { value, placeholder: unset, title }, spelt), extra);
+}
+
+/** Stands in for the beginning of time, which would leave a slider no room for the changes. @param {Visit} visit */
+async function beforeFirstChange(visit) {
+  const { versions } = await get(visit, "history", { page_size: 500 });
+  const [first] = inOrder(versions.flatMap((v) => [v.valid_from, v.valid_to ?? beginning]).filter((time) => time !== beginning));
+  return first ? millis(first) - 86_400_000 : millis(beginning);
 }
 
 /** Returns the times over which a dimension can be read and has changed. @param {Visit} visit */
@@ -48,7 +56,8 @@ export async function extent(visit) {
   if (!earliest || !latest) return null;
   // The horizon moves on, so keep clear of it: by an hour, or less if little is retained.
   const clear = (/** @type {number} */ at) => at + Math.min(3_600_000, Math.abs(now() - at) / 10);
-  const from = Math.max(millis(earliest), horizon ? clear(millis(horizon)) : Number.NEGATIVE_INFINITY);
+  const start = earliest === beginning && latest !== beginning ? await beforeFirstChange(visit) : millis(earliest);
+  const from = Math.max(start, horizon ? clear(millis(horizon)) : Number.NEGATIVE_INFINITY);
   const to = Math.max(from, millis(latest));
   const step = to - from > 100 * 86_400_000 ? 86_400_000 : to - from > 100_000 ? 1000 : 1;
   return { from: Math.ceil(from / step) * step, to: Math.ceil(to / step) * step, step };

@@ -53,7 +53,9 @@ export function differenceCard({ dimension, query }, title, { rows, hasMore }, m
     filterBadge("only", kind, `${number(kinds.get(kind)?.length ?? 0)} ${kind}`, tone),
   );
   const chosen = rows.filter((line) => kindOf(line) === (query.get("only") ?? kindOf(line)));
-  return card(title, h("span", { class: "row" }, tally, hasMore && "so far"), table(headings, { rows: chosen, hasMore }));
+  const drawn = card(title, h("span", { class: "row" }, tally, hasMore && "so far"), table(headings, { rows: chosen, hasMore }));
+  drawn.classList.add("differences");
+  return drawn;
 }
 
 /** @param {Visit} visit */

@@ -11,7 +11,7 @@ import { home } from "./home.js";
 import { overview } from "./overview.js";
 import { attempt, empty } from "./parts.js";
 import { replication } from "./replication.js";
-import { atSameTime, current, following, link, serverWide } from "./route.js";
+import { atSameTime, current, following, serverWide } from "./route.js";
 import { rows } from "./rows.js";
 import { sql } from "./sql.js";
 import { signOut, token } from "./token.js";
@@ -37,9 +37,9 @@ export function menu(all) {
   const item = (each) =>
     h("a", { ...following(() => atSameTime(each)), title: each.name, "aria-current": each.name === chosen && "page" }, each.name);
   return [
-    h("a", { href: link(""), "aria-current": here === "" && "page" }, "Dimensions"),
-    h("a", { ...following(() => atSameTime({ name: serverWide }, "sql")), "aria-current": here === "sql" && "page" }, "SQL"),
-    h("a", { href: link(serverWide, "graph"), "aria-current": here === "graph" && "page" }, "Graph"),
+    Object.entries({ "": "Dimensions", sql: "SQL", graph: "Graph" }).map(([to, title]) =>
+      h("a", { ...following(() => atSameTime({ name: to && serverWide }, to)), "aria-current": here === to && "page" }, title),
+    ),
     h(
       "ul",
       {},

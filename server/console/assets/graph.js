@@ -3,7 +3,7 @@
 import { queryCard } from "./derived.js";
 import { h, svg } from "./dom.js";
 import { code, empty, pageTitle, stateBadge } from "./parts.js";
-import { link } from "./route.js";
+import { atSameTime } from "./route.js";
 import { statusOf } from "./states.js";
 import { duration } from "./time.js";
 import { counted } from "./values.js";
@@ -62,13 +62,19 @@ function edge(to, from) {
   return svg("path", { d }, !to.isPassing && svg("title", {}, `${to.name} reads ${from.name}`));
 }
 
-/** @param {Slot} slot @param {Derived | undefined} refresh */
-function node({ name, column, row }, refresh) {
+/** @param {Slot} slot @param {Derived | undefined} refresh @param {Definition[]} all */
+function node({ name, column, row }, refresh, all) {
   const style = { left: `${column * columnWidth}px`, top: `${row * rowHeight}px`, width: `${nodeWidth}px`, height: `${nodeHeight}px` };
   const state = refresh ? [stateBadge(refresh.state), `lag ${duration(refresh.lag_seconds)}`] : "source";
   return h(
     "a",
-    { class: "node", "data-key": name, href: link(name), style, title: [name, refresh?.error].filter(Boolean).join("\n") },
+    {
+      class: "node",
+      "data-key": name,
+      href: atSameTime(all.find((each) => each.name === name) ?? { name }),
+      style,
+      title: [name, refresh?.error].filter(Boolean).join("\n"),
+    },
     h("strong", {}, name),
     h("span", { class: "row faint" }, state),
   );
@@ -94,7 +100,7 @@ export async function graph(all, { signal }) {
       { width, height },
       slots.map((to) => to.inputs.map((from) => edge(to, from))),
     ),
-    slots.map((slot) => !slot.isPassing && node(slot, refreshes.get(slot.name))),
+    slots.map((slot) => !slot.isPassing && node(slot, refreshes.get(slot.name), all)),
   );
   const cards = derived.map((dimension) => {
     const refresh = refreshes.get(dimension.name);

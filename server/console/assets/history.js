@@ -10,7 +10,7 @@ import { attempt, badge, card, empty } from "./parts.js";
 import { amended, amending } from "./route.js";
 import { exact, inOrder, sortable } from "./time.js";
 import { legend, timeline } from "./timeline.js";
-import { counted, keyOf } from "./values.js";
+import { counted, keyOf, show } from "./values.js";
 
 /** A timeline has so many versions at most. Links lead on from there. */
 const mostVersions = 500;
@@ -28,7 +28,8 @@ async function story(visit) {
     readChanges(visit, about),
     get(visit, "count", { sample: 1 }),
   ]);
-  const title = [dimension.key.join(", "), " ", h("bdi", { class: "value named" }, key.join(", "))];
+  const parts = key.map((part, i) => [i > 0 && ", ", show({ name: "", type: "string" }, part)]);
+  const title = [dimension.key.join(", "), " ", h("span", { class: "named" }, parts)];
   if (stored.versions.length === 0) {
     const none = empty("This key has no versions", about.known_at && "It had none that were known then.");
     return [card(title, null, none), changes.length > 0 && changeCard(visit, changes, isAll)];

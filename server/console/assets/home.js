@@ -4,7 +4,7 @@ import { read, sample } from "./api.js";
 import { backupCard } from "./backup.js";
 import { h } from "./dom.js";
 import { command, empty, pageTitle, since } from "./parts.js";
-import { link } from "./route.js";
+import { atSameTime } from "./route.js";
 import { sourceCard } from "./sources.js";
 import { stateBadges, statesByDimension, statusOf } from "./states.js";
 import { table } from "./table.js";
@@ -32,9 +32,10 @@ const firstSteps = () =>
 export async function home(all, { cache, signal }) {
   const now = await statusOf(all, signal);
   const [states, freshness] = [statesByDimension(now), new Map(now.freshness.map((each) => [each.dimension, each]))];
-  const rows = all.map(({ name, key }) => {
+  const rows = all.map((dimension) => {
+    const { name } = dimension;
     const counts = cache.peek(`${name} size`, freshness.get(name)?.latest_batch ?? "", (signal) => countInTurn(name, signal));
-    return { name, key, ...counts };
+    return { ...dimension, ...counts };
   });
   /** @param {"rows" | "versions"} what @returns {(line: typeof rows[number]) => Child} */
   const figure =
@@ -43,7 +44,7 @@ export async function home(all, { cache, signal }) {
       value ? size(value, value[what]) : h("span", { class: "faint", title: error?.message }, error ? "–" : "…");
   /** @type {import("./table.js").Heading<typeof rows[number]>[]} */
   const headings = [
-    { title: "Name", cell: ({ name }) => h("a", { class: "strong", href: link(name) }, name) },
+    { title: "Name", cell: (line) => h("a", { class: "strong", href: atSameTime(line) }, line.name) },
     { title: "State", cell: ({ name }) => stateBadges(states.get(name) ?? []) },
     { title: "Key", cell: ({ key }) => key.join(", ") },
     { title: "Current rows", numeric: true, cell: figure("rows") },

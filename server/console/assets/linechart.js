@@ -17,6 +17,9 @@ function levels(low, high) {
   return Array.from({ length: Math.max(1, Math.ceil(high / step) - first) + 1 }, (_, i) => (first + i) * step);
 }
 
+/** @param {unknown} value a date, a time or null */
+const asTime = (value) => typeof value === "string" && (value.includes("T") ? value : `${value}T00:00:00Z`);
+
 /** @typedef {{at: number, time: string, value: number, shown: string, row: unknown[]}} Point The value is NaN where a line breaks. */
 
 /** Where a time repeats, the first column that tells the rows apart names the lines. @param {Column[]} others @param {Result} result @param {Point[]} points */
@@ -34,10 +37,10 @@ export function lineChart(result, query) {
   const numbers = own.filter(isNumeric).toReversed();
   const drawn = numbers.find(({ name }) => name === query.get("y")) ?? numbers[0];
   if (!time || !drawn) return null;
+  const named = (/** @type {unknown[]} */ row, /** @type {string} */ name) => row[columns.findIndex((column) => column.name === name)];
   const points = rows.flatMap((row) => {
-    const [at, value] = [row[columns.indexOf(time)], row[columns.indexOf(drawn)]];
-    if (typeof at !== "string") return [];
-    const whole = time.type === "date" ? `${at}T00:00:00Z` : at;
+    const [whole, value] = [asTime(row[columns.indexOf(time)]), named(row, "scd_is_deleted") ? null : row[columns.indexOf(drawn)]];
+    if (!whole) return [];
     return { at: millis(whole), time: whole, value: value === null ? Number.NaN : Number(spell(value)), shown: spell(value), row };
   });
   points.sort((a, b) => a.at - b.at);
@@ -62,13 +65,16 @@ export function lineChart(result, query) {
   const [low = 0, high = 1] = [marked[0], marked.at(-1)];
   const x = (/** @type {number} */ at) => (100 * (at - from)) / (to - from);
   const y = (/** @type {number} */ value) => (100 * (high - value)) / (high - low);
-  // A version's value holds until the next, so those are steps.
+  // A version's value holds until its end or the next, so those are steps.
   const isStepped = time.name === "scd_valid_from";
   /** @param {Point} point @param {number} i @param {Point[]} line */
   const segment = ({ at, value }, i, line) => {
-    const isJoined = Number.isFinite(line[i - 1]?.value);
-    const step = isStepped && isJoined ? `H${x(at)}` : "";
-    return Number.isFinite(value) ? `${step}${isJoined ? "L" : "M"}${x(at)},${y(value)}h0` : step;
+    const last = line[i - 1];
+    const hasValue = last && Number.isFinite(last.value);
+    const validTo = hasValue && isStepped && asTime(named(last.row, "scd_valid_to"));
+    const end = validTo ? Math.min(at, millis(validTo)) : at;
+    const step = hasValue && isStepped ? `H${x(end)}` : "";
+    return Number.isFinite(value) ? `${step}${hasValue && end === at ? "L" : "M"}${x(at)},${y(value)}h0` : step;
   };
   const chosen = [...lines].slice(0, mostLines);
   /** @param {[string, Point[]]} line @param {number} i */

@@ -5,7 +5,7 @@ import { batchTable } from "./batches.js";
 import { queryCard } from "./derived.js";
 import { h } from "./dom.js";
 import { badge, card, code, command, empty, facts, stat } from "./parts.js";
-import { link } from "./route.js";
+import { atSameTime } from "./route.js";
 import { stateBadges, stateProblems, statesByDimension, statusOf } from "./states.js";
 import { table } from "./table.js";
 import { number, size } from "./values.js";
@@ -100,6 +100,6 @@ export async function overview(visit) {
       stat("Latest version", day(counts.latest), counts.estimated && "in a sample"),
     ),
     defined,
-    card("Recent batches", h("a", { href: link(name, "batches") }, "All batches"), recent),
+    card("Recent batches", h("a", { href: atSameTime(visit.dimension, "batches") }, "All batches"), recent),
   ];
 }

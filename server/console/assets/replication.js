@@ -1,6 +1,6 @@
 // How a dimension stands in the sources that feed it, in its refresh, in each destination and in the backup.
 
-import { status, sync } from "./api.js";
+import { isRefusal, status, sync } from "./api.js";
 import { backupCard } from "./backup.js";
 import { choice } from "./controls.js";
 import { refreshCard } from "./derived.js";
@@ -11,6 +11,7 @@ import { sourceCard } from "./sources.js";
 import { statusOf } from "./states.js";
 import { table } from "./table.js";
 import { ago, clock, duration, now } from "./time.js";
+import { token } from "./token.js";
 import { counted, number } from "./values.js";
 
 /** @type {import("./table.js").Heading<Refresh>[]} */
@@ -36,7 +37,7 @@ function syncButton({ redraw }, s, readAt) {
   const key = `${s.dimension} ${s.destination}`;
   const last = syncs.get(key);
   if (last?.answeredAt && last.answeredAt <= readAt) {
-    const standing = JSON.stringify([s.state, s.pending_keys, s.total_syncs, s.total_failures]);
+    const standing = JSON.stringify([s.state, s.pending_keys, s.total_syncs, s.total_failures, token()]);
     last.basis ??= standing;
     if (last.basis !== standing) syncs.delete(key);
   }
@@ -49,7 +50,8 @@ function syncButton({ redraw }, s, readAt) {
         const said = `${keys ? `Synced ${counted(keys, "key")}` : "Nothing to sync"} at ${clock(now())}`;
         return () => said;
       },
-      (error) => () => problem(error),
+      // That the server is down is for the banner to say, which knows when it is back.
+      (error) => () => isRefusal(error) && problem(error),
     );
     syncs.set(key, { answer, answeredAt: now() });
     redraw();

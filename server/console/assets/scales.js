@@ -1,10 +1,8 @@
 // The two ways in which a timeline places a time.
 
-import { millis, sortable, ticks } from "./time.js";
+import { beginning, millis, sortable, ticks } from "./time.js";
 
 /** @typedef {{x: (time: string | null) => number, ticks: {x: number, label: string}[], width?: string}} Scale x is from 0 to 1 */
-
-const beginning = "0001-01-01T00:00:00Z";
 
 /** @param {string[]} times in order @param {boolean} isOpen @returns {Scale} */
 export function trueScale(times, isOpen) {
@@ -15,7 +13,7 @@ export function trueScale(times, isOpen) {
   // What is open gets room for its label, however long ago or lately it began.
   const to = isOpen ? last + ((last - from) / 7 || 86_400_000) : last;
   const place = (/** @type {number} */ at) => Math.min(1, Math.max(0, at - from) / (to - from || 1));
-  const marked = ticks(from, to, 9).map(({ at, label }) => ({ x: place(at), label }));
+  const marked = ticks(from, to, innerWidth < 1200 ? 6 : 9).map(({ at, label }) => ({ x: place(at), label }));
   return { x: (time) => (time ? place(millis(time)) : 1), ticks: marked.filter(({ x, label }) => x + 0.012 * label.length < 1) };
 }
 

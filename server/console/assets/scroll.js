@@ -15,11 +15,14 @@ export function saveScroll(address) {
   );
 }
 
-/** @param {boolean} isOtherView says that an address without a past starts at the top */
-export function restoreScroll(isOtherView) {
+/** @param {string} address */
+const orderAndFilters = (address) => String(address.match(/(?<=[?&])(sort|descending|search|where\.[^=]*)=[^&]*/g)?.sort());
+
+/** An address without a past starts at the top, if it shows another view or another list. @param {boolean} isOtherView @param {string} before */
+export function restoreScroll(isOtherView, before) {
   // Only an entry of the browser's history that has been shown before has a state.
-  const saved = history.state && positions.get(location.hash);
+  const saved = history.state ? positions.get(location.hash) : undefined;
   history.replaceState("shown", "");
-  if (!saved && !isOtherView) return;
-  for (const [i, element] of scrollers().entries()) element.scrollTo(...(saved?.[i] ?? [0, 0]));
+  if (saved || isOtherView) for (const [i, element] of scrollers().entries()) element.scrollTo(...(saved?.[i] ?? [0, 0]));
+  else if (orderAndFilters(before) !== orderAndFilters(location.hash)) document.querySelector("main .scroll")?.scrollTo({ top: 0 });
 }

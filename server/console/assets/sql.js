@@ -7,7 +7,7 @@ import { downloadButton } from "./download.js";
 import { quoted } from "./filters.js";
 import { lineChart } from "./linechart.js";
 import { inheritedNotices, overwrittenBadge, overwrittenNotice, whereReceived } from "./overwritten.js";
-import { card, empty, pageTitle, problem } from "./parts.js";
+import { card, empty, notice, pageTitle, problem } from "./parts.js";
 import { amended, go } from "./route.js";
 import { sliced, table } from "./table.js";
 import { clock, duration, now } from "./time.js";
@@ -138,6 +138,8 @@ export async function sql(all, page) {
     { id: "sql", class: "code", rows: 7, "aria-label": "Statement", spellcheck: "false", placeholder, onkeydown },
     statement.sql,
   );
+  const box = boxOf("sql");
+  const isEdited = Boolean(statement.sql) && box?.defaultValue === statement.sql && box.value !== statement.sql.replace(/\r\n?/g, "\n");
   const controls = toolbar(
     h("button", { id: "run", class: "primary", type: "button", title: "Ctrl+Enter", onclick: run }, "Run"),
     timeControl("as_of", "As of"),
@@ -150,7 +152,14 @@ export async function sql(all, page) {
     h(
       "div",
       { class: "split" },
-      h("div", { class: "stack" }, editor, controls, statement.sql.trim() && answer(all, page, statement)),
+      h(
+        "div",
+        { class: "stack" },
+        editor,
+        controls,
+        isEdited && notice("The result and the link are those of the statement before your edit."),
+        statement.sql.trim() && answer(all, page, statement),
+      ),
       card("Tables", null, h("div", { class: "catalog" }, all.map(tablesOf))),
     ),
   ];

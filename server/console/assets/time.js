@@ -1,5 +1,8 @@
 // Times are UTC text with microseconds, as the API spells them. Milliseconds serve only to draw.
 
+/** A derived row that has always been there starts at this time. */
+export const beginning = "0001-01-01T00:00:00Z";
+
 /** @param {string} time */
 export const millis = (time) => Date.parse(`${time.slice(0, 19)}Z`) + Number(`0${time.slice(19, -1)}`) * 1000;
 
@@ -26,17 +29,17 @@ export const exact = (time) => time.replace("T00:00:00Z", "").replace("T", " ").
 export const toTheSecond = (time) => exact(time).slice(0, 19);
 
 const typedTime =
-  /^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:(?:,?\s+|T)(\d\d?):(\d\d)(:\d\d(?:\.\d+)?)?\s*([ap]m)?)?\s*(?:Z|UTC)?(?:([+-]\d\d):?(\d\d)?)?$/i;
+  /^(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:(?:,?\s+|T)(\d\d?)(?::(\d\d)(:\d\d(?:\.\d+)?)?)?\s*([ap]m)?)?\s*(?:Z|UTC|GMT)?(?:([+-])(\d\d?):?(\d\d)?)?$/i;
 
 /** Spells for the API a time that starts with its year. It leaves any other text for the server to refuse. @param {string} text */
 export function fromTyped(text) {
-  const [, year, month = "", day = "", hour = "", minute, seconds = ":00", half, zone, zoneMinutes = "00"] =
+  const [, year, month = "", day = "", hour = "", minute = "00", seconds = ":00", half, sign, zone, zoneMinutes = "00"] =
     typedTime.exec(text.trim()) ?? [];
   if (!year || (zone && !hour) || (half && Number(hour) > 12)) return text.trim();
   const two = (/** @type {string | number} */ n) => String(n).padStart(2, "0");
   const date = `${year}-${two(month)}-${two(day)}`;
   const hours = half ? (Number(hour) % 12) + (half.toLowerCase() === "pm" ? 12 : 0) : hour;
-  return hour ? `${date}T${two(hours)}:${minute}${seconds}${zone ? `${zone}:${zoneMinutes}` : "Z"}` : date;
+  return hour ? `${date}T${two(hours)}:${minute}${seconds}${zone ? `${sign}${two(zone)}:${zoneMinutes}` : "Z"}` : date;
 }
 
 let clockError = 0;

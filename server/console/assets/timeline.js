@@ -139,10 +139,12 @@ export function timeline(visit, story) {
     );
   });
   /** @param {string} label @param {number} at */
-  const cursor = (label, at) =>
-    Number.isFinite(at) &&
-    isInView(fromMillis(at)) &&
-    h("span", { class: "cursor", style: { left: percent(scale.x(fromMillis(at))) } }, label);
+  const cursor = (label, at) => {
+    if (!Number.isFinite(at) || !isInView(fromMillis(at))) return null;
+    // A line at the left edge would say that the first version was there then.
+    if (at < Math.floor(millis(times[0] ?? ""))) return h("span", { class: "cursor earlier" }, `← ${label} is earlier`);
+    return h("span", { class: "cursor", style: { left: percent(scale.x(fromMillis(at))) } }, label);
+  };
   const behind = [
     scale.ticks.map(({ x }) => h("span", { class: "rule", style: { left: percent(x) } })),
     gaps(live, end !== null).map((gap) => h("span", { class: "gap", style: place(scale, gap), title: `No row: ${range(gap)}` })),
@@ -158,7 +160,7 @@ export function timeline(visit, story) {
     lane("Versions", null, numbered, "own last"),
     lanes,
   ];
-  return h("div", { class: "lanes" }, h("div", { style: { minWidth: scale.width ?? "44rem" } }, all));
+  return h("div", { class: "lanes" }, h("div", { style: { minWidth: scale.width ?? "48rem" } }, all));
 }
 
 export function legend() {

@@ -1,5 +1,7 @@
 """The page does not get in the way."""
 
+from itertools import pairwise
+
 import pytest
 from playwright.sync_api import expect
 
@@ -32,6 +34,9 @@ def test_the_click_that_leaves_a_time_box_counts_and_the_time_is_kept(serve, vis
         expect(page.locator(".stats")).to_be_visible()
         page.locator("#tab-rows").click()
         expect(page.locator("td.numeric")).to_have_text(["5.00", "24.00"])
+    for step in ["nav a:text('Graph')", ".node >> nth=0", "td a >> nth=0", "nav a >> nth=0", "td a:text('products')"]:
+        page.locator(step).click()
+        expect(page.locator("main")).to_have_attribute("aria-busy", "false")
     page.locator("nav").get_by_role("link", name="SQL").click()
     expect(page.locator("#sql")).to_be_visible()
     expect(page.locator("#as_of")).to_have_value("2025-02-16")
@@ -43,6 +48,8 @@ def test_a_time_is_taken_as_people_type_it(serve, visit):
         "2023-03-06 9:00": "2023-03-06 09:00:00",
         " 2023/3/7 ": "2023-03-07",
         "2023-03-06 9:05 pm UTC": "2023-03-06 21:05:00",
+        "2023-03-06 9am GMT": "2023-03-06 09:00:00",
+        "2023-03-06 9:00 UTC+2": "2023-03-06T09:00:00+02:00",
         "2023-03-06 12:30AM": "2023-03-06 00:30:00",
         "2023-03-06 9:00:01.5 +0530": "2023-03-06T09:00:01.5+05:30",
     }.items():
@@ -52,6 +59,8 @@ def test_a_time_is_taken_as_people_type_it(serve, visit):
     for unclear in ["03/06/2023", "2023-02-30"]:
         enter(page, "as_of", unclear)
         expect(page.get_by_role("alert")).to_contain_text(unclear)
+    enter(page, "as_of", "Now")
+    expect(page.locator("#total")).to_have_text("1 row")
 
 
 def test_a_table_keeps_its_place_through_an_update_and_back(serve, visit):
@@ -71,6 +80,8 @@ def test_a_table_keeps_its_place_through_an_update_and_back(serve, visit):
     page.go_back()
     expect(key).to_be_in_viewport()
     assert key.bounding_box()["y"] == place["y"]
+    page.get_by_role("link", name="n", exact=True).click()
+    expect(column(page, 1).first).to_be_in_viewport()
 
 
 @pytest.mark.parametrize("width", [400, 1100])
@@ -89,3 +100,14 @@ def test_states_are_in_view_beside_a_long_name_and_before_the_sizes(serve, visit
     for route in held:
         route.continue_()
     expect(column(page, 4)).to_have_text(["2", "1", "1", "0"])
+
+
+def test_a_phone_shows_the_names_of_tracks_and_what_differs(serve, visit):
+    server = serve("demo")
+    page = visit(server, "#/products/history?key=MUG", viewport={"width": 390, "height": 1200})
+    assert page.locator(".label bdi").evaluate_all("all => all.every(e => e.scrollWidth <= e.clientWidth)")
+    ticks = [tick.bounding_box() for tick in page.locator(".tick").all()]
+    assert all(a["x"] + a["width"] <= b["x"] for a, b in pairwise(ticks))
+    upsert(server, "products", ("2025-06-01", {"sku": "MUG", "price": 6}), tag="dearer")
+    page.goto(f"http://{server.http}/#/products/batches?tag=dearer")
+    expect(page.locator("ins")).to_be_in_viewport(ratio=1)

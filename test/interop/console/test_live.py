@@ -42,6 +42,12 @@ def test_replication_shows_its_lag_and_its_error_and_syncs_now(serve, visit, tmp
     expect(page.locator(".bars").last).to_be_attached()
     upsert(server, "d", ("2025-01-01", {"id": 3}))
     expect(answer).to_be_empty()
+    held = []
+    page.route("**/d:sync", lambda route: held.append(route))
+    page.get_by_role("button", name="Sync now").click()
+    expect(answer).to_have_text("Syncing…")
+    held[0].abort()
+    expect(answer).to_be_empty()
 
 
 def test_states_follow_a_failure_while_text_is_selected(serve, visit, tmp_path):

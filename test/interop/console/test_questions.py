@@ -122,6 +122,11 @@ def test_sql_has_tables_a_grid_errors_at_their_place_and_a_link(serve, visit, do
     assert downloaded(page, downloads)[:2] == [["a", "price", "big"], ["é😀", "4.50", str(2**63 - 1)]]
     shared = visit(server, "#" + page.locator("#share").get_attribute("href").split("#")[1])
     expect(shared.locator("#total")).to_have_text("5 rows")
+    shared.locator("#sql").fill("FROM regions")
+    enter(shared, "as_of", "2025-02-15")
+    expect(shared.get_by_role("note").first).to_contain_text("before your edit")
+    shared.get_by_role("button", name="Run").click()
+    expect(shared.get_by_role("note")).to_have_count(0)
 
     page.goto(f"http://{server.http}/#/-/sql?sql=FROM+range(20000)")
     expect(page.locator("#total")).to_have_text("The first 10,000 rows")
@@ -141,3 +146,9 @@ def test_a_time_and_a_number_are_drawn_as_lines(serve, visit):
         "all => all.map(path => path.getAttribute('d').replaceAll('h0', ' '))"
     )
     assert lines == ["M0,100 L25,87.5 L100,50 ", "M0,100 L25,75 L100,0 "]
+
+    spans = """FROM (VALUES (0, 1, 4, false), (1, 2, 4, true), (2, 3, 2, false), (4, NULL, 0, false)) t(a, b, n, gone)
+        SELECT DATE '2025-01-01' + a AS scd_valid_from, DATE '2025-01-01' + b AS scd_valid_to,
+        n, gone AS scd_is_deleted"""
+    page.goto(page.url.split("?")[0] + "?" + urlencode({"sql": spans}))
+    expect(page.locator(".plot path").first).to_have_attribute("d", "M0,0h0H25M50,50h0H75M100,100h0")

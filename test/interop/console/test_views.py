@@ -91,6 +91,8 @@ def test_a_timeline_shows_gaps_and_late_changes_and_explains_a_value(serve, visi
         re.compile(f"Value2.*Set at2025-01-11.*Batch{late['batch']}Tagcorrection")
     )
     expect(visit(server, "#" + page.url.split("#")[1]).locator(".explanation")).to_contain_text("correction")
+    enter(page, "as_of", "2024-12-31")
+    expect(page.locator(".cursor")).to_have_text("← as of is earlier")
     enter(page, "key-0", "2")
     expect(page.locator("main")).to_contain_text("This key has no versions")
 
@@ -184,6 +186,7 @@ def test_text_stays_text_and_numbers_keep_their_digits(serve, visit):
     expect(page.locator("tbody tr").nth(1).locator("td")).to_have_text([str(big), odd, *shown, "2025-01-01", "open"])
     page.get_by_role("link", name=str(big - 1)).click()
     expect(page.locator("a.span")).to_have_text(["empty", "null", '"null"', "null"])
+    expect(page.locator("h2 .named")).to_have_text(f"{big - 1}, empty")
     page.go_back()
     page.get_by_role("link", name=str(big), exact=True).click()
     expect(page.locator("a.span")).to_have_text(shown)
@@ -298,6 +301,12 @@ def test_a_derived_dimension_shows_its_query_and_every_view(serve, visit):
             expect(page).to_have_title(re.compile(f"^{name} · {view[1:].split('?')[0] or 'scd'}"))
             expect(page.locator(shown).first).to_be_visible()
             expect(page.locator(".problem, #known_at, a[href*=known_at], .query b")).to_have_count(0)
+
+    page.goto(f"http://{server.http}/#/total/diff")
+    expect(page.locator("#from")).to_have_value(re.compile("^2025-"))
+    page.locator("#tab-batches").click()
+    page.locator("td code").first.click()
+    expect(page.locator("main")).to_contain_text("has no rows to compare")
 
     define(server, "broken", ["team"], {}, query="SELECT team, customer_id FROM customers")
     page = visit(server, "#/broken")
