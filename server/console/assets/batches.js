@@ -73,7 +73,7 @@ async function affected(visit, by, chosen) {
   }
   return [
     undoing,
-    overwrittenNotice(visit.dimension, "This shows their values as received."),
+    overwrittenNotice(visit.dimension, "This shows the values as received."),
     differenceCard(visit, title, found, [
       { title: "From", cell: (line) => when(line.from) },
       { title: "To", cell: (line) => when(line.to, "open") },

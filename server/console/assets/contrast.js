@@ -63,7 +63,11 @@ const shortened = (all, head, tail) =>
 /** @param {Piece[]} all @param {"before" | "after"} side */
 const marked = (all, side) =>
   all.map((piece, i) => {
-    if (!("same" in piece)) return piece[side] && h("mark", {}, withSigns(shortened(piece[side], longestPiece, longestPiece)));
+    if (!("same" in piece)) {
+      // An accent looks the same whether it is part of its letter or follows it.
+      const signed = piece.before.normalize() === piece.after.normalize() ? /(\p{M})/u : undefined;
+      return piece[side] && h("mark", {}, withSigns(shortened(piece[side], longestPiece, longestPiece), signed));
+    }
     const kept = shortened(piece.same, i > 0 ? contextLength : 0, i < all.length - 1 ? contextLength : 0);
     const [, lead = "", middle = "", trail = ""] = /^( (?=\S|$))?(.*?)((?<=\S) )?$/s.exec(kept) ?? [];
     return [withEdge(lead, i === 0), withSigns(middle), withEdge(trail, i === all.length - 1)];
@@ -72,9 +76,9 @@ const marked = (all, side) =>
 /** A single space needs a sign only at the edge of the value. @param {string} space @param {boolean} isEdge */
 const withEdge = (space, isEdge) => (isEdge ? withSigns(space) : space);
 
-/** @param {Child} label @param {Child} before @param {Child} after */
+/** @param {string} label @param {Child} before @param {Child} after */
 const pair = (label, before, after) =>
-  h("span", { class: "contrast" }, h("bdi", { class: "faint" }, label), h("del", {}, before), "→", h("ins", {}, after));
+  h("span", { class: "contrast" }, h("bdi", { class: "faint" }, withSigns(label)), h("del", {}, before), "→", h("ins", {}, after));
 
 /** @param {string} label @param {Column} column @param {unknown} before @param {unknown} after is undefined where JSON lacks a path */
 function scalars(label, column, before, after) {

@@ -9,7 +9,7 @@ import { attempt, card, empty } from "./parts.js";
 import { amended, atSameTime, following } from "./route.js";
 import { paged, table } from "./table.js";
 import { fromMillis } from "./time.js";
-import { keyColumns, number, show, spell } from "./values.js";
+import { counted, keyColumns, number, show, spell } from "./values.js";
 
 /** @type {Record<string, string>} */
 const tones = { changed: "accent", added: "good", removed: "bad" };
@@ -52,8 +52,13 @@ export function differenceCard({ dimension, query }, title, { rows, hasMore }, m
   const tally = Object.entries(tones).map(([kind, tone]) =>
     filterBadge("only", kind, `${number(kinds.get(kind)?.length ?? 0)} ${kind}`, tone),
   );
+  const keys = new Set(rows.map(({ key }) => JSON.stringify(key))).size;
   const chosen = rows.filter((line) => kindOf(line) === (query.get("only") ?? kindOf(line)));
-  const drawn = card(title, h("span", { class: "row" }, tally, hasMore && "so far"), table(headings, { rows: chosen, hasMore }));
+  const drawn = card(
+    title,
+    h("span", { class: "row wide" }, tally, keys < rows.length && h("span", {}, `in ${counted(keys, "key")}`), hasMore && "so far"),
+    table(headings, { rows: chosen, hasMore }),
+  );
   drawn.classList.add("differences");
   return drawn;
 }

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { overwrittenBadge, shownInstead } from "./overwritten.js";
 import { card, code, empty, facts } from "./parts.js";
 import { amending } from "./route.js";
-import { duration, exact, millis } from "./time.js";
+import { duration, exact, millis, sortable } from "./time.js";
 import { fields, show, spell } from "./values.js";
 
 /** A derived dimension keeps no earlier results to link to. @param {Definition} dimension @param {Arrival} arrival @param {string} what @returns {[string, Child][]} */
@@ -44,8 +44,8 @@ async function otherValue(visit, column, isReceived) {
   return [isReceived ? "Reads show" : "Received for then", value && [value, " ", isReceived && overwrittenBadge(visit.dimension, column)]];
 }
 
-/** @param {Visit} visit */
-export async function explanation(visit) {
+/** @param {Visit} visit @param {string | null} horizon */
+export async function explanation(visit, horizon) {
   const { dimension, query } = visit;
   const column = fields(dimension).find(({ name }) => name === query.get("column"));
   const isOverwritten = column && shownInstead(dimension, column) !== undefined;
@@ -55,9 +55,10 @@ export async function explanation(visit) {
 
   const { first_set: first, op, sequence, until } = origin;
   const repeated = first && (first.batch !== origin.batch || first.time !== origin.time);
+  const isFolded = horizon && sortable(origin.valid_from) < sortable(horizon);
   const value = facts([
     ["Value", [h("strong", { class: "whole" }, show(column, origin.value, 100_000)), !isReceived && overwrittenBadge(dimension, column)]],
-    ["From", exact(origin.valid_from)],
+    ["From", [exact(origin.valid_from), isFolded && h("div", { class: "faint" }, "as far as the history that is kept shows")]],
     ["To", origin.valid_to ? exact(origin.valid_to) : "open"],
     isOverwritten ? await otherValue(visit, column, isReceived) : ["", null],
     ["Version", !isReceived && code(version.version_id)],

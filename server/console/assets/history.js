@@ -6,9 +6,9 @@ import { choice, keyControl, knownControl, timeControl, toolbar } from "./contro
 import { h } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { inheritedNotices, overwrittenColumns } from "./overwritten.js";
-import { attempt, badge, card, empty } from "./parts.js";
+import { attempt, badge, card, empty, notice } from "./parts.js";
 import { amended, amending } from "./route.js";
-import { exact, inOrder, sortable } from "./time.js";
+import { exact, inOrder, sortable, toTheSecond } from "./time.js";
 import { legend, timeline } from "./timeline.js";
 import { counted, keyOf, show } from "./values.js";
 
@@ -51,10 +51,13 @@ async function story(visit) {
   ];
   const arrivals = changes.filter(({ effective_at: at }) => (!start || sortable(at) >= sortable(start)) && isBeforeEnd(at));
   const drawn = timeline(visit, { versions: inView(stored), received: inView(received), changes: arrivals, start, end, horizon });
+  const isFolded = horizon && stored.versions.some((version) => sortable(version.valid_from) < sortable(horizon));
   return [
+    isFolded &&
+      notice(`History is kept from ${toTheSecond(horizon)} on. The values of that time may have begun earlier or later than shown.`),
     dimension.history !== false && inheritedNotices(dimension, visit.all),
     card(title, h("span", { class: "row wide faint" }, summary), drawn, legend()),
-    query.has("column") && (await attempt(() => explanation(visit))),
+    query.has("column") && (await attempt(() => explanation(visit, horizon))),
     changeCard(visit, changes, isAll),
   ];
 }

@@ -30,15 +30,15 @@ export function text(column, value) {
   return column.type === "timestamp" ? exact(spell(value)) : spell(value);
 }
 
-/** Spaces at an edge or in a run, any other white space, and characters that have no shape. An emoji's joiner is left alone. */
-const unseen = /(^ +| +$| {2,}|[^\S ]|(?!\u200d\p{Emoji})[\p{Cc}\p{Cf}])/u;
+/** Spaces at an edge or in a run, any other white space, and characters that have no shape. The parts of an emoji are left alone. */
+const unseen = /(^ +| +$| {2,}|[^\S ]|(?!\u200d\p{Emoji}|(?<=\p{Emoji})\ufe0f)[\p{Cc}\p{Cf}\p{DI}])/u;
 
 /** @type {Record<string, string>} */
 const signs = { " ": "·", "\n": "↵", "\r": "␍", "\t": "⇥" };
 
 /** Gives a sign to each character that could not be seen. The sign is style, so a copy has the true text. @param {string} text */
-export const withSigns = (text) =>
-  text.split(unseen).map((piece, i) => {
+export const withSigns = (text, signed = unseen) =>
+  text.split(signed).map((piece, i) => {
     if (i % 2 === 0) return piece;
     const sign = [...piece].map((c) => signs[c] ?? `U+${c.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}`);
     return h("span", { class: "sign", "data-sign": sign.join("") }, piece);

@@ -111,3 +111,5 @@ def test_a_phone_shows_the_names_of_tracks_and_what_differs(serve, visit):
     upsert(server, "products", ("2025-06-01", {"sku": "MUG", "price": 6}), tag="dearer")
     page.goto(f"http://{server.http}/#/products/batches?tag=dearer")
     expect(page.locator("ins")).to_be_in_viewport(ratio=1)
+    enter(page, "tag", "demo")
+    expect(page.locator(".differences header")).to_contain_text("4 added0 removedin 2 keys")

@@ -124,9 +124,12 @@ def test_values_from_behind_the_horizon_are_explained(serve, visit):
     upsert(server, "d", ("2020-01-01", {"id": 1, "tier": "basic", "price": 1}), (lately, {"id": 1, "price": 2}))
     define(server, "d", ["id"], columns, retain="30m")
     page = visit(server, "#/d/history?key=1")
+    expect(page.get_by_role("note")).to_contain_text("History is kept from")
     for name, value in [("tier", "basic"), ("price", "1")]:
         lane(page, name).first.click()
-        expect(page.locator(".explanation")).to_contain_text(re.compile(f"Value{value}.*No change that is kept"))
+        expect(page.locator(".explanation")).to_contain_text(
+            re.compile(f"Value{value}.*as far as.*No change that is kept")
+        )
         expect(page.locator("a.span[aria-current]")).to_have_text([value])
     expect(visit(server, "#/d/diff").locator("ins")).to_have_text(["2"])
 
@@ -364,8 +367,8 @@ def test_a_difference_is_seen_wherever_it_is(serve, visit):
     filler = "lorem ipsum " * 400
     before = {"doc": {"a": filler, "to": {"city": "Bonn", "tags": [1]}}, "long": f"{filler}old {filler}7 {filler}"}
     after = {"doc": {"a": filler, "to": {"city": "Köln", "tags": [1, 2]}}, "long": f"{filler}new {filler}8 {filler}"}
-    before |= {"space": "a b", "lines": "1\n2\n3\n4\n5"}
-    after |= {"space": "a\u00a0b ", "lines": "1\n2\n3\n4\r\n5"}
+    before |= {"space": "é c a b", "lines": "1\n2\n3\n4\n5"}
+    after |= {"space": "e\u0301 c\ufe0f a\u00a0b ", "lines": "1\n2\n3\n4\r\n5"}
     upsert(server, "d", ("2025-01-01", {"id": 1, **before}), ("2025-02-01", {"id": 1, **after}))
     page = visit(server, "#/d/diff?from=2025-01-15")
     lines = page.locator(".contrast")
@@ -378,7 +381,7 @@ def test_a_difference_is_seen_wherever_it_is(serve, visit):
     def signs(within):
         return within.locator(".sign").evaluate_all("all => all.map(e => e.offsetWidth > 0 && e.dataset.sign)")
 
-    assert signs(lines.nth(3).locator("ins mark")) == ["U+00A0", "·"]
+    assert signs(lines.nth(3).locator("ins mark")) == ["U+0301", "U+FE0F", "U+00A0", "·"]
     assert signs(lines.nth(4).locator("ins mark")) == ["␍"]
     page = visit(server, "#/d/rows")
     assert signs(column(page, 5)) == ["↵", "↵", "↵", "␍", "↵"]
