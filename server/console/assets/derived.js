@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { badge, card, facts, notice, problem, since, stat, stateBadge, when } from "./parts.js";
-import { link } from "./route.js";
+import { atSameTime } from "./route.js";
 import { table } from "./table.js";
 import { clock, duration, millis } from "./time.js";
 import { number } from "./values.js";
@@ -21,21 +21,21 @@ const refreshHeadings = [
 const target = (s) => (s.target_lag_seconds === undefined ? "refreshed on request" : `target ${duration(s.target_lag_seconds)}`);
 
 const refreshLink = (/** @type {Derived} */ { dimension, state }) =>
-  h("a", { href: link(dimension, "replication") }, stateBadge(state, `refresh ${state}`));
+  h("a", { href: atSameTime({ name: dimension }, "replication") }, stateBadge(state, `refresh ${state}`));
 
 /** A result that is about to be refreshed gets no notice, which would come and go under the pointer. @param {Derived} status */
 export function behindNotice(status) {
-  const { state, lag_seconds, reflected_at } = status;
+  const { dimension, state, lag_seconds, reflected_at } = status;
   const isBehind = lag_seconds > (state === "failing" || state === "suspended" ? 0 : 10);
   return (
-    isBehind && reflected_at && notice(`This result is from ${clock(millis(reflected_at))}, and is out of date. `, refreshLink(status))
+    isBehind && reflected_at && notice(`${dimension} is from ${clock(millis(reflected_at))}, and is out of date. `, refreshLink(status))
   );
 }
 
 /** @param {Definition} dimension @param {Derived} status @param {Child} title */
 export function queryCard({ query, sources = [] }, status, title = "Query") {
   const { error, method, lag_seconds } = status;
-  const links = sources.map((source) => h("a", { href: link(source) }, source));
+  const links = sources.map((source) => h("a", { href: atSameTime({ name: source }) }, source));
   return card(
     title,
     refreshLink(status),
@@ -57,7 +57,7 @@ export function refreshCard(s) {
     stat("Lag", duration(s.lag_seconds), target(s)),
     stat("Reflects", since(s.reflected_at), s.running_seconds > 0 && `refreshing for ${duration(s.running_seconds)}`),
     stat("Versions", number(s.versions)),
-    s.waits_for && stat("Waiting for", h("a", { href: link(s.waits_for, "replication") }, s.waits_for)),
+    s.waits_for && stat("Waiting for", h("a", { href: atSameTime({ name: s.waits_for }, "replication") }, s.waits_for)),
   );
   return card(
     h("span", { class: "row" }, "Refresh", stateBadge(s.state)),

@@ -1,7 +1,8 @@
 // A page for queries. The statement is in the address, so the address is the link to share.
 
-import { runQuery } from "./api.js";
+import { runQuery, status } from "./api.js";
 import { timeControl, toolbar } from "./controls.js";
+import { behindNotice } from "./derived.js";
 import { boxOf, h } from "./dom.js";
 import { downloadButton } from "./download.js";
 import { quoted } from "./filters.js";
@@ -74,22 +75,26 @@ function placeOf(sql, position) {
   ];
 }
 
-/** Returns the dimensions whose past a statement may read. @param {Definition[]} all @param {Statement} statement */
-const readInThePast = (all, { sql, as_of }) =>
-  all.filter(({ name }) => new RegExp(`\\b${name}(_history|_as_of)${as_of ? "?" : ""}\\b`, "i").test(sql));
+/** Returns the dimensions that a statement may read. @param {Definition[]} all @param {string} sql @param {boolean} onlyPast */
+const namedIn = (all, sql, onlyPast) =>
+  all.filter(({ name }) => new RegExp(`\\b${name}(_history|_as_of)${onlyPast ? "" : "?"}\\b`, "i").test(sql));
 
 /** @param {Definition[]} all @param {Page} page @param {Statement} statement */
 function answer(all, page, statement) {
   const { value, error } = page.cache.peek(JSON.stringify([statement, runs]), "", async (signal) => {
     const startedAt = now();
-    const result = await runQuery({ ...statement, max_rows: mostRows }, signal);
-    return { result, startedAt, took: (now() - startedAt) / 1000 };
+    const derived = namedIn(all, statement.sql, false).filter(({ query }) => query);
+    const [result, ...statuses] = await Promise.all([
+      runQuery({ ...statement, max_rows: mostRows }, signal),
+      ...derived.map(({ name }) => status(signal, name)),
+    ]);
+    return { result, refreshes: statuses.flatMap((each) => each.derived), startedAt, took: (now() - startedAt) / 1000 };
   });
   if (error) return problem(error, error.position !== undefined && placeOf(statement.sql, error.position));
   if (!value) return h("div", { class: "card" }, empty("Running…"));
 
-  const { result, startedAt, took } = value;
-  const past = readInThePast(all, statement);
+  const { result, refreshes, startedAt, took } = value;
+  const past = namedIn(all, statement.sql, !statement.as_of);
   /** @param {string} name */
   const badgeFor = (name) =>
     past.flatMap((dimension) =>
@@ -113,6 +118,7 @@ function answer(all, page, statement) {
   );
   grid.classList.add("tall");
   return [
+    refreshes.map(behindNotice),
     past.map((dimension) => [
       overwrittenNotice(dimension, ["A past row may show a value of another time. ", whereReceived(dimension)]),
       inheritedNotices(dimension, all),

@@ -3,7 +3,7 @@
 import { isRefusal, status } from "./api.js";
 import { h } from "./dom.js";
 import { problem, stateBadge } from "./parts.js";
-import { link } from "./route.js";
+import { atSameTime } from "./route.js";
 import { token } from "./token.js";
 
 /** @type {string | null | undefined} The token that may not read every dimension. It is not refused over and over. */
@@ -42,7 +42,7 @@ export function statesByDimension({ sources, derived, statuses }) {
 /** @param {State[]} states */
 export function stateBadges(states) {
   const badges = states.map(({ dimension, label, state, error }) =>
-    h("a", { href: link(dimension, "replication"), title: error }, stateBadge(state, `${label} ${state}`)),
+    h("a", { href: atSameTime({ name: dimension }, "replication"), title: error }, stateBadge(state, `${label} ${state}`)),
   );
   return h("span", { class: "states" }, badges.length ? badges : h("span", { class: "faint" }, "no destination"));
 }

@@ -153,8 +153,9 @@ def test_a_derived_result_that_is_behind_says_from_when_it_is(serve, visit):
     server = serve("demo")
     server.send("POST", "/v1/dimensions/regions:suspend", '{"refresh_only": true}')
     upsert(server, "customers", ("2025-08-01", {"customer_id": 9, "region": "US"}))
-    page = visit(server, "#/regions/rows")
-    expect(page.get_by_role("note")).to_have_text(re.compile(r"is from \d.*out of date. refresh suspended"))
+    for address in ["#/-/sql?sql=FROM+regions", "#/regions/rows"]:
+        page = visit(server, address)
+        expect(page.get_by_role("note")).to_have_text(re.compile(r"regions is from \d.*out of date. refresh suspended"))
     server.ok("resume", "regions")
     expect(column(page, 2)).to_have_text(["3"])
     expect(page.get_by_role("note")).to_have_count(0)
