@@ -126,6 +126,6 @@ def start_emulator():
 
 @pytest.fixture
 def emulator(start_emulator):
-    """A stand-in for Snowflake."""
+    """A stand-in for Snowflake. Its databases outlast it, so each test needs one of its own."""
     with start_emulator() as address:
         yield f"http://127.0.0.1:{address['port']}"

@@ -75,7 +75,7 @@ def test_sources_and_snowflake_stand_beside_the_other_states(serve, visit, sql, 
     database = f"postgres://t@127.0.0.1:{sql.port}/postgres"
     (tmp_path / "token").write_text("any-token")
     (tmp_path / "scd.yaml").write_text(f"""
-snowflake: {{account: a, user: u, warehouse: w, database: db, schema: s, token_file: token, target_lag: manual,
+snowflake: {{account: a, user: u, warehouse: w, database: web, schema: s, token_file: token, target_lag: manual,
   url: '{emulator}'}}
 sources:
   - {{name: log, postgres: '{database}', tables: [{{table: public.a, dimension: a}}]}}
